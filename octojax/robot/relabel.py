@@ -1,0 +1,86 @@
+"""Lossy edits to recorded actions. They shape training targets and have no inverse."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from octojax.errors import OctojaxError, suggest
+from octojax.robot.spec import RobotSpec
+
+
+@dataclass
+class Steps:
+    """N consecutive steps of whole episodes, in the robot's units. Operations edit it in place."""
+
+    state: dict[str, np.ndarray]  # [N, n] for each component
+    action: dict[str, np.ndarray]
+    first: np.ndarray  # [N] true at an episode's first step
+    last: np.ndarray  # [N]
+    keep: np.ndarray  # [N] false for steps that are left out of training
+
+
+Operation = Callable[[Steps, RobotSpec, tuple[str, ...]], None]
+_OPERATIONS: dict[str, Operation] = {}
+
+
+def register(operation: Operation) -> Operation:
+    """Lets a spec's `relabel` list name this function."""
+    _OPERATIONS[operation.__name__] = operation
+    return operation
+
+
+def _find(name: str) -> Operation:
+    if name not in _OPERATIONS:
+        raise OctojaxError(f"There is no relabel operation '{name}'. {suggest(name, _OPERATIONS)}")
+    return _OPERATIONS[name]
+
+
+def apply(spec: RobotSpec, steps: Steps) -> None:
+    for step in spec.relabel:
+        _find(step.op)(steps, spec, step.components)
+
+
+def source_code(spec: RobotSpec) -> list[str]:
+    """The code of the spec's operations, so that editing one outdates whatever was cached from it."""
+    return [inspect.getsource(_find(step.op)) for step in spec.relabel]
+
+
+@register
+def drop_first_step(steps: Steps, spec: RobotSpec, components: tuple[str, ...]) -> None:
+    """For recordings whose first action is a placeholder."""
+    steps.keep &= ~steps.first
+
+
+@register
+def actions_from_states(steps: Steps, spec: RobotSpec, components: tuple[str, ...]) -> None:
+    """Replaces commanded deltas with the change that the state of the same name really made."""
+    for name in components:
+        action, state = spec.action[name], spec.state.get(name)
+        if state is None or not state.absolute or action.mode != "delta":
+            raise OctojaxError(f"actions_from_states needs '{name}' to be an absolute state and a delta action.")
+        if (state.kind, state.form, len(state.columns)) != (action.kind, action.form, len(action.columns)):
+            raise OctojaxError(f"actions_from_states needs one kind, form and size for the state and action '{name}'.")
+        change = np.diff(steps.state[name], axis=0, append=steps.state[name][-1:]) * state.unit_size
+        if action.kind == "rotation":
+            if action.form not in ("euler_xyz", "euler_zyx"):
+                raise OctojaxError(f"actions_from_states can subtract only Euler angles, and '{name}' is not.")
+            change = (change + np.pi) % (2 * np.pi) - np.pi
+        steps.action[name] = change / action.unit_size
+    steps.keep &= ~steps.last
+
+
+@register
+def binarize_gripper(steps: Steps, spec: RobotSpec, components: tuple[str, ...]) -> None:
+    """Gives a gripper that is partway open the state that it is heading for."""
+    for name in components:
+        part = spec.action[name]
+        if part.kind != "gripper":
+            raise OctojaxError(f"binarize_gripper needs a gripper, and '{name}' is of kind {part.kind}.")
+        opening = part.to_model(steps.action[name])
+        settled = ~((opening >= 0.05) & (opening <= 0.95))
+        opening = np.where(settled, opening.round(), opening)
+        positions = np.where(settled | steps.last[:, None], np.arange(len(opening))[:, None], len(opening))
+        upcoming = np.minimum.accumulate(positions[::-1], axis=0)[::-1]
+        steps.action[name] = part.to_robot(np.take_along_axis(opening, upcoming, axis=0))

@@ -1,0 +1,60 @@
+"""Conversions between the forms in which datasets store a rotation."""
+
+from typing import Literal
+
+import numpy as np
+
+Form = Literal["euler_xyz", "euler_zyx", "axis_angle", "quaternion_xyzw", "quaternion_wxyz", "six_d"]
+"""`euler_xyz` is roll, pitch, yaw about fixed axes; `euler_zyx` is the same three angles stored yaw first."""
+
+SIZES: dict[str, int] = {
+    "euler_xyz": 3,
+    "euler_zyx": 3,
+    "axis_angle": 3,
+    "quaternion_xyzw": 4,
+    "quaternion_wxyz": 4,
+    "six_d": 6,
+}
+_SCIPY_ORDER = {"euler_xyz": "xyz", "euler_zyx": "ZYX"}
+
+
+def convert(values: np.ndarray, source: Form, target: Form) -> np.ndarray:
+    """`[..., SIZES[source]]` to `[..., SIZES[target]]`. Angles are radians. What is no rotation becomes NaN."""
+    from scipy.spatial.transform import Rotation  # slow to import, and most robots never get here
+
+    flat = values.reshape(-1, SIZES[source]).astype(np.float64)
+    if source == "six_d":
+        flat = _orthonormal(flat[:, :3], flat[:, 3:])
+    valid = np.isfinite(flat).all(axis=1)
+    if source.startswith("quaternion"):
+        valid &= flat.any(axis=1)
+    flat = flat[valid]
+
+    if source in _SCIPY_ORDER:
+        rotation = Rotation.from_euler(_SCIPY_ORDER[source], flat)
+    elif source == "axis_angle":
+        rotation = Rotation.from_rotvec(flat)
+    elif source == "six_d":
+        rotation = Rotation.from_matrix(flat.reshape(-1, 3, 3).transpose(0, 2, 1))
+    else:
+        rotation = Rotation.from_quat(flat, scalar_first=source == "quaternion_wxyz")
+
+    result = np.full((len(valid), SIZES[target]), np.nan)
+    if target in _SCIPY_ORDER:
+        result[valid] = rotation.as_euler(_SCIPY_ORDER[target])
+    elif target == "axis_angle":
+        result[valid] = rotation.as_rotvec()
+    elif target == "six_d":
+        result[valid] = rotation.as_matrix().transpose(0, 2, 1)[:, :2].reshape(-1, 6)
+    else:
+        result[valid] = rotation.as_quat(canonical=True, scalar_first=target == "quaternion_wxyz")
+    return result.reshape(*values.shape[:-1], SIZES[target])
+
+
+def _orthonormal(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Gram-Schmidt on two predicted columns `[N, 3]`, giving all three `[N, 9]`."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        x = x / np.linalg.norm(x, axis=1, keepdims=True)
+        z = np.cross(x, y)
+        z = z / np.linalg.norm(z, axis=1, keepdims=True)
+    return np.concatenate([x, np.cross(z, x), z], axis=1)

@@ -1,0 +1,66 @@
+"""Frozen, validated records: the base of every config, robot spec and stored description."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import pydantic
+import yaml
+
+from octojax.errors import OctojaxError, suggest
+
+Probability = Annotated[float, pydantic.Field(ge=0, le=1)]
+
+
+class Record(pydantic.BaseModel):
+    """Refuses unknown keys and non-finite numbers, and cannot change once built."""
+
+    model_config = pydantic.ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if isinstance(values, Mapping):
+            for key in values:
+                if key not in cls.model_fields:
+                    raise ValueError(f"unknown key '{key}'. {suggest(str(key), cls.model_fields)}")
+        return values
+
+    @classmethod
+    def parse(cls, values: Any, origin: str) -> Self:
+        """Validates plain data. `origin` tells the user where the values came from."""
+        try:
+            return cls.model_validate(values)
+        except pydantic.ValidationError as error:
+            problems = [_describe(problem) for problem in error.errors()]
+            raise OctojaxError(f"{origin}: " + "\n".join(problems[:5])) from None
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] not in ("value_error", "missing"):
+        message += f", not {problem['input']!r:.60}"
+    where = ".".join(str(part) for part in problem["loc"])
+    return f"{where}: {message}" if where else message
+
+
+class _Loader(yaml.SafeLoader):
+    """PyYAML keeps the last of two equal keys, which would drop a camera or a component unseen."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        names = [key.value for key, _ in node.value]
+        for position, (key, _) in enumerate(node.value):
+            if key.value in names[:position]:
+                raise yaml.MarkedYAMLError(problem=f"'{key.value}' appears twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> Any:
+    """The contents of a YAML or JSON file."""
+    try:
+        with path.open("rb") as file:
+            return yaml.load(file, _Loader)
+    except OSError as error:
+        raise OctojaxError(f"Cannot read {path}: {error.strerror}.") from None
+    except yaml.YAMLError as error:
+        raise OctojaxError(f"{path} is not valid YAML in UTF-8 or UTF-16: {error}") from None

@@ -1,0 +1,75 @@
+"""What passes between the data layer and a model.
+
+Shapes use B for the batch, T for history steps (oldest first), H for the action horizon, A and S for the widths
+of the action and state slots, and L for prompt positions. A mask is true where its value is real. The tuples
+hold NumPy arrays in the loader and JAX arrays in a model, and JAX treats them as pytrees.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+from octojax.schema import Record
+
+Array: TypeAlias = Any
+"""A NumPy or JAX array."""
+
+
+class Observation(NamedTuple):
+    images: dict[str, Array]  # [B, T, height, width, 3] uint8 RGB
+    image_masks: dict[str, Array]  # [B, T]
+    depths: dict[str, Array]  # [B, T, height, width] metres; 0 where there is no reading
+    depth_masks: dict[str, Array]  # [B, T]
+    state: Array  # [B, T, S] normalized
+    state_mask: Array  # [B, T, S]
+    step_mask: Array  # [B, T]; false before the episode's start
+
+
+class Task(NamedTuple):
+    tokens: Array  # [B, L] int32
+    token_mask: Array  # [B, L]; all false without an instruction
+    goals: dict[str, Array]  # [B, height, width, 3] uint8 RGB
+    goal_masks: dict[str, Array]  # [B]
+    embeddings: Array | None = None  # [B, L, width] from a frozen text encoder, added after loading
+
+
+class Batch(NamedTuple):
+    observation: Observation
+    task: Task
+    actions: Array  # [B, T, H, A] normalized; the chunk that starts at each history step
+    action_mask: Array  # [B, T, H, A]
+    source: Array  # [B] int32 position in the mixture
+
+
+class Term(NamedTuple):
+    """One named loss as sums and counts, so that masked means survive accumulation and sharding."""
+
+    total: Array  # [B]
+    weight: Array  # [B] how many values `total` sums over; depends on the masks alone
+
+
+class Slot(Record):
+    """A named run of columns in the state or action vector."""
+
+    name: str
+    size: int
+
+
+class Layout(Record):
+    """The shape of a batch: settled once from the recipe and the data, then stored with the weights."""
+
+    history: int
+    horizon: int
+    cameras: dict[str, tuple[int, int]]  # height and width
+    depths: dict[str, tuple[int, int]]
+    goals: bool
+    state_slots: tuple[Slot, ...]
+    action_slots: tuple[Slot, ...]
+    prompt_length: int  # 0 when no source has language
+    vocabulary: int
+
+    @property
+    def state_width(self) -> int:
+        return sum(slot.size for slot in self.state_slots)
+
+    @property
+    def action_width(self) -> int:
+        return sum(slot.size for slot in self.action_slots)
