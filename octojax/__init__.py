@@ -1,0 +1,58 @@
+"""Pretrain generalist robot policies on Open X-Embodiment with JAX and Flax.
+
+Importing this package is quick: each function imports what it needs when it is called.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from octojax.errors import OctojaxError
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
+    from pathlib import Path
+
+    from octojax.policy import Policy
+    from octojax.recipes.resolve import Data, Recipe
+    from octojax.types import Batch
+
+__all__ = ["OctojaxError", "batches", "load", "train"]
+
+
+def load(checkpoint: str | Path, precision: Literal["auto", "float32", "bfloat16"] = "auto") -> Policy:
+    """The policy at a run folder's latest step, or at one step's folder."""
+    from octojax.policy import Policy
+
+    return Policy.load(checkpoint, precision)
+
+
+def batches(
+    recipe: Recipe,
+    data: Sequence[Data] = (),
+    *,
+    start: int = 0,
+    augment: bool = True,
+    overrides: Mapping[str, Any] | None = None,
+    **settings: Any,
+) -> Iterator[Batch]:
+    """The endless stream of NumPy batches that `train` would learn from, beginning at step `start`.
+
+    `settings` are top-level config keys, such as `batch_size` and `seed`. `overrides` takes dotted keys.
+    """
+    from octojax.data.loader import Loader
+    from octojax.data.mixture import Mixture
+    from octojax.recipes import resolve
+
+    config = resolve(recipe, data, {**(overrides or {}), **settings})
+    return Loader(Mixture(config.data), config.batch_size, config.seed, augment=augment).stream(start)
+
+
+def train(
+    recipe: Recipe, data: Sequence[Data] = (), *, out: str | Path, overrides: Mapping[str, Any] | None = None, **settings: Any
+) -> Path:
+    """Trains a recipe in the run folder `out`, or resumes it there. The other arguments are those of `batches`."""
+    from octojax.recipes import resolve
+    from octojax.training import loop
+
+    return loop.train(resolve(recipe, data, {**(overrides or {}), **settings}), out)

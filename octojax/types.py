@@ -7,6 +7,8 @@ hold NumPy arrays in the loader and JAX arrays in a model, and JAX treats them a
 
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from octojax.schema import Record
 
 Array: TypeAlias = Any
@@ -73,3 +75,24 @@ class Layout(Record):
     @property
     def action_width(self) -> int:
         return sum(slot.size for slot in self.action_slots)
+
+    def blank(self, size: int) -> Batch:
+        """A batch of zeros with every mask false."""
+        window, chunks = (size, self.history), (size, self.history, self.horizon, self.action_width)
+        goals = self.cameras if self.goals else {}
+        observation = Observation(
+            images={name: np.zeros((*window, *shape, 3), np.uint8) for name, shape in self.cameras.items()},
+            image_masks={name: np.zeros(window, bool) for name in self.cameras},
+            depths={name: np.zeros((*window, *shape), np.float32) for name, shape in self.depths.items()},
+            depth_masks={name: np.zeros(window, bool) for name in self.depths},
+            state=np.zeros((*window, self.state_width), np.float32),
+            state_mask=np.zeros((*window, self.state_width), bool),
+            step_mask=np.zeros(window, bool),
+        )
+        task = Task(
+            tokens=np.zeros((size, self.prompt_length), np.int32),
+            token_mask=np.zeros((size, self.prompt_length), bool),
+            goals={name: np.zeros((size, *shape, 3), np.uint8) for name, shape in goals.items()},
+            goal_masks={name: np.zeros(size, bool) for name in goals},
+        )
+        return Batch(observation, task, np.zeros(chunks, np.float32), np.zeros(chunks, bool), np.zeros(size, np.int32))

@@ -58,9 +58,7 @@ class Tabletop(gymnasium.Env[dict[str, np.ndarray], np.ndarray]):
     def step(self, action: np.ndarray) -> tuple[dict[str, np.ndarray], float, bool, bool, dict[str, Any]]:
         if np.shape(action) != self._low.shape or not np.isfinite(action).all():
             raise OctojaxError(f"{self.robot.name} takes {len(self._low)} finite numbers as its action, not {action}.")
-        per_tool = np.clip(action, self._low, self._high).reshape(len(self.scene.tools), -1).tolist()
-        for tool, part in zip(self.scene.tools, per_tool, strict=True):
-            command = self.robot.execute(tool, part)
+        for tool, command in zip(self.scene.tools, self.commands_for(action), strict=True):
             self.scene.move(tool, command.goal)
             self.scene.grip(tool, command.close)
         self._steps += 1
@@ -71,6 +69,11 @@ class Tabletop(gymnasium.Env[dict[str, np.ndarray], np.ndarray]):
 
     def render(self) -> Any:
         return render.colour_image(self.scene, self.robot, _VIDEO_SIZE)
+
+    def commands_for(self, action: np.ndarray) -> list[expert.Command]:
+        """What each tool would do in one step of this action `[width]`."""
+        parts = np.clip(action, self._low, self._high).reshape(len(self.scene.tools), -1).tolist()
+        return [self.robot.execute(tool, part) for tool, part in zip(self.scene.tools, parts, strict=True)]
 
     def action_for(self, commands: list[expert.Command]) -> np.ndarray:
         """This robot's action `[width]` for one command to each tool."""

@@ -1,0 +1,1 @@
+"""Orbax checkpoints that hold everything a policy means."""

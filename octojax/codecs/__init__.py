@@ -1,0 +1,1 @@
+"""Reversible encodings of numbers, images and text. Free of JAX."""

@@ -1,0 +1,86 @@
+"""One robot's place in a model: its units, its normalization and its slots. Training and serving both use it."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from octojax.codecs.normalizer import Normalizer, Statistics
+from octojax.robot.component import Component
+from octojax.robot.spec import RobotSpec
+from octojax.schema import Record
+from octojax.types import Slot
+
+STATE_RANGE = 10.0
+"""Normalized state is clipped here, so that a joint that barely moved in training can't swamp the input."""
+
+_KIND_ORDER = ("position", "rotation", "joints", "gripper", "unknown")
+
+
+def slot_name(robot: str, name: str, part: Component) -> str:
+    """Robots share a slot when their components agree in name, kind and mode. Unknown meanings are never shared."""
+    label = name if name == part.kind else f"{name} {part.kind}"
+    if "unknown" in (part.kind, part.mode, part.form):
+        return f"{name} of {robot}"
+    return label if part.absolute else f"{label} {part.mode}"
+
+
+def shared_slots(robots: Iterable[tuple[str, Mapping[str, Component]]]) -> tuple[Slot, ...]:
+    """The slots that hold all of these components, in an order that doesn't depend on the order of the robots."""
+    sizes: dict[tuple[int, str], int] = {}
+    for robot, parts in robots:
+        for name, part in parts.items():
+            key = _KIND_ORDER.index(part.kind), slot_name(robot, name, part)
+            sizes[key] = max(sizes.get(key, 0), part.model_size)
+    return tuple(Slot(name=name, size=size) for (_, name), size in sorted(sizes.items()))
+
+
+class VectorCodec(Record):
+    """Maps one robot's state or action, in model space, to its columns of the shared vector."""
+
+    statistics: Statistics
+    normalizer: Normalizer
+    columns: tuple[int, ...]
+    width: int
+
+    @staticmethod
+    def place(robot: str, parts: Mapping[str, Component], slots: tuple[Slot, ...]) -> tuple[int, ...]:
+        """The column of each of the robot's values. A component narrower than its slot fills the start."""
+        starts = dict(zip((slot.name for slot in slots), np.cumsum([0, *(slot.size for slot in slots)]), strict=False))
+        return tuple(
+            int(starts[slot_name(robot, name, part)]) + i for name, part in parts.items() for i in range(part.model_size)
+        )
+
+    @property
+    def mask(self) -> np.ndarray:
+        """`[width]`: true at this robot's columns."""
+        mask = np.zeros(self.width, bool)
+        mask[list(self.columns)] = True
+        return mask
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """`[..., len(columns)]` to normalized `[..., width]`, with 0 in other robots' columns."""
+        out = np.zeros((*values.shape[:-1], self.width), np.float32)
+        out[..., list(self.columns)] = self.normalizer.encode(values)
+        return out
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        """Normalized `[..., width]` to `[..., len(columns)]`."""
+        return self.normalizer.decode(values[..., list(self.columns)])
+
+
+class Embodiment(Record):
+    spec: RobotSpec
+    cameras: dict[str, str]
+    """Which of the spec's cameras feeds each of the model's."""
+    depths: dict[str, str]
+    state_fields: dict[str, int]
+    """The width of each field that the state is read from."""
+    state: VectorCodec
+    action: VectorCodec
+    language: bool
+    """Whether training showed this robot any instructions."""
+    goals: bool
+
+    def encode_state(self, values: np.ndarray) -> np.ndarray:
+        """Model-space state `[..., s]` to the model's input `[..., S]`."""
+        return np.clip(self.state.encode(values), -STATE_RANGE, STATE_RANGE)

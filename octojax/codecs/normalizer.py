@@ -1,0 +1,68 @@
+"""Per-dataset statistics, and the affine maps made from them."""
+
+from typing import Literal
+
+import numpy as np
+
+from octojax.schema import Record
+
+Method = Literal["z-score", "quantile", "min-max"]
+
+ACTION_RANGE = 5.0
+"""Normalized actions lie within this distance of zero, bar the outermost 0.1% at each end. Heads may clip there."""
+
+_QUANTILES = {"min": 0, "q001": 0.001, "q01": 0.01, "q99": 0.99, "q999": 0.999, "max": 1}
+
+
+class Statistics(Record):
+    """One value for each column."""
+
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    min: tuple[float, ...]
+    q001: tuple[float, ...]
+    q01: tuple[float, ...]
+    q99: tuple[float, ...]
+    q999: tuple[float, ...]
+    max: tuple[float, ...]
+
+    @classmethod
+    def of(cls, values: np.ndarray, rows: np.ndarray | slice = slice(None)) -> "Statistics":
+        """Exact, in float64, over the chosen rows of `[N, columns]`. Holds one column in memory at a time."""
+        table = np.empty((len(cls.model_fields), values.shape[1]))
+        for i in range(values.shape[1]):
+            column = values[rows, i].astype(np.float64)
+            table[:, i] = column.mean(), column.std(), *np.quantile(column, list(_QUANTILES.values()))
+        return cls(**dict(zip(["mean", "std", *_QUANTILES], table.tolist(), strict=True)))
+
+
+class Normalizer(Record):
+    """`(x - offset) / scale` for each column. A scale of 0 marks a constant, which always decodes to itself."""
+
+    offset: tuple[float, ...]
+    scale: tuple[float, ...]
+
+    @classmethod
+    def fit(cls, statistics: Statistics, method: Method, unit_interval: np.ndarray) -> "Normalizer":
+        """Columns where `unit_interval` `[columns]` is true (grippers) map 0..1 to -1..1 in every dataset."""
+        s = {name: np.array(values) for name, values in statistics}
+
+        def spanning(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+            return np.stack([(high + low) / 2, (high - low) / 2])
+
+        whole = spanning(s["min"], s["max"])
+        chosen = {"z-score": np.stack([s["mean"], s["std"]]), "quantile": spanning(s["q01"], s["q99"]), "min-max": whole}
+        # A column that seldom moves has a tiny spread, which would put all of its real motion out of range.
+        offset, scale = np.where(s["q01"] == s["q99"], whole, chosen[method])
+        scale = np.maximum(scale, np.maximum(s["q999"] - offset, offset - s["q001"]) / ACTION_RANGE)
+        fixed = unit_interval & (scale > 0)
+        return cls(offset=np.where(fixed, 0.5, offset).tolist(), scale=np.where(fixed, 0.5, scale).tolist())
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """`[..., columns]` to float32 of the same shape."""
+        scale = np.array(self.scale)
+        return ((values - np.array(self.offset)) / np.where(scale > 0, scale, np.inf)).astype(np.float32)
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        """`[..., columns]` to float64 of the same shape."""
+        return values * np.array(self.scale) + np.array(self.offset)

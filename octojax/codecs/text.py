@@ -1,0 +1,69 @@
+"""Instructions as token ids."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import tokenizers
+from tokenizers import models, normalizers, pre_tokenizers
+
+from octojax.errors import OctojaxError
+
+_UNKNOWN = "<unk>"
+
+
+def pretrained_file(model: str, name: str) -> Path:
+    """A file of a model in a local folder or on the Hugging Face Hub."""
+    if Path(model).is_dir():
+        if not (path := Path(model, name)).is_file():
+            raise OctojaxError(f"The model folder {model} has no {name}.")
+        return path
+
+    import huggingface_hub
+
+    try:
+        return Path(huggingface_hub.hf_hub_download(model, name))
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().splitlines()[0]
+        raise OctojaxError(f"Cannot get {name} of '{model}'. Name a Hub model or a local folder. {reason}") from None
+
+
+class TextCodec:
+    """A tokenizer that travels in checkpoints as JSON."""
+
+    def __init__(self, definition: str) -> None:
+        self.definition = definition
+        self._tokenizer = tokenizers.Tokenizer.from_str(definition)
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+
+    @classmethod
+    def pretrained(cls, model: str) -> "TextCodec":
+        return cls(pretrained_file(model, "tokenizer.json").read_text(encoding="utf-8"))
+
+    @classmethod
+    def of_words(cls, texts: Iterable[str]) -> "TextCodec":
+        """One token for each word in `texts`, in any letter case."""
+        normalizer, splitter = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+        words = {word for text in texts for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(text))}
+        ids = {word: i for i, word in enumerate([_UNKNOWN, *sorted(words)])}
+        tokenizer = tokenizers.Tokenizer(models.WordLevel(ids, unk_token=_UNKNOWN))
+        tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
+        return cls(tokenizer.to_str())
+
+    @property
+    def vocabulary(self) -> int:
+        return self._tokenizer.get_vocab_size()
+
+    def encode(self, texts: Sequence[str], length: int) -> tuple[np.ndarray, np.ndarray]:
+        """Ids `[N, length]` padded with 0, and each text's count of tokens `[N]` before any cut. Blank text has none."""
+        ids, counts = np.zeros((len(texts), length), np.int32), np.zeros(len(texts), np.int32)
+        for row, text in enumerate(texts):
+            if text.strip():
+                tokens = self._tokenizer.encode(text.strip()).ids
+                ids[row, : len(tokens)], counts[row] = tokens[:length], len(tokens)
+        return ids, counts
+
+    def unknown_words(self, text: str) -> list[str]:
+        encoding, unknown = self._tokenizer.encode(text), self._tokenizer.token_to_id(_UNKNOWN)
+        return [text[a:b] for token, (a, b) in zip(encoding.ids, encoding.offsets, strict=True) if token == unknown]

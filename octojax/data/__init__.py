@@ -1,0 +1,1 @@
+"""From datasets on disk to batches. Nothing here starts a JAX device."""

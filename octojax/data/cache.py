@@ -1,0 +1,93 @@
+"""The user's cache of indexes and prepared steps: folders of memory-mapped columns, each built once."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import platformdirs
+from filelock import FileLock
+
+from octojax.errors import OctojaxError
+
+_MANIFEST = "manifest.json"
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("OCTOJAX_CACHE") or platformdirs.user_cache_dir("octojax")).expanduser().absolute()
+
+
+def digest(*parts: Any) -> str:
+    """A short hash of values that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
+
+
+class ColumnWriter:
+    """Appends rows to named columns straight on disk, so that memory does not grow with the data."""
+
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
+        self._folder, self._stack = folder, stack
+        self._files: dict[str, BinaryIO] = {}
+        self.columns: dict[str, dict[str, Any]] = {}
+
+    def append(self, name: str, rows: np.ndarray) -> None:
+        if name not in self._files:
+            file = f"{len(self._files)}.bin"
+            self._files[name] = self._stack.enter_context((self._folder / file).open("wb"))
+            self.columns[name] = {"file": file, "dtype": rows.dtype.str, "shape": [0, *rows.shape[1:]]}
+        self._files[name].write(rows.tobytes())
+        self.columns[name]["shape"][0] += len(rows)
+
+
+class Columns:
+    """A finished cache entry. It pickles as its path, so worker processes share its pages."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        manifest = json.loads((folder / _MANIFEST).read_bytes())
+        self.notes: dict[str, Any] = manifest["notes"]
+        self._columns = {name: self._map(**column) for name, column in manifest["columns"].items()}
+
+    def _map(self, file: str, dtype: str, shape: list[int]) -> np.ndarray:
+        if 0 in shape:
+            return np.empty(shape, dtype)
+        return np.asarray(np.memmap(self._folder / file, dtype, "r", shape=tuple(shape)))
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._columns[name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Columns, (self._folder,)
+
+
+def cached(kind: str, key: str, build: Callable[[ColumnWriter], dict[str, Any]]) -> Columns:
+    """The entry under this key. If there is none, `build` writes its columns and returns its notes.
+
+    An entry appears whole or not at all, and jobs that want the same one wait for the first.
+    """
+    folder = cache_root() / kind / key
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")):
+            if not folder.exists():
+                _build(folder, build)
+    try:
+        return Columns(folder)
+    except (OSError, ValueError) as error:
+        raise OctojaxError(f"The cache entry {folder} is damaged ({error}). Delete it to have it rebuilt.") from None
+
+
+def _build(folder: Path, build: Callable[[ColumnWriter], dict[str, Any]]) -> None:
+    partial = folder.with_suffix(".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir()
+    with ExitStack() as stack:
+        writer = ColumnWriter(partial, stack)
+        notes = build(writer)
+    (partial / _MANIFEST).write_text(json.dumps({"columns": writer.columns, "notes": notes}))
+    partial.rename(folder)

@@ -1,0 +1,156 @@
+"""Settles what a recipe and its sources leave open: shares, cameras, slots, normalizers and the prompt."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from octojax.codecs.embodiment import Embodiment, VectorCodec, shared_slots
+from octojax.codecs.normalizer import Normalizer, Statistics
+from octojax.codecs.text import TextCodec
+from octojax.console import say
+from octojax.data.cache import digest
+from octojax.data.config import DataConfig
+from octojax.data.prompts import Prompts, read_paraphrases
+from octojax.data.source import Source
+from octojax.errors import OctojaxError, suggest
+from octojax.robot.component import Component
+from octojax.types import Layout, Slot
+
+
+class Mixture:
+    """Lists hold one entry for each source, in the order of the config."""
+
+    def __init__(self, config: DataConfig) -> None:
+        if not config.sources:
+            raise OctojaxError("There is no data to read. Name at least one dataset with --data.")
+        self.config = config
+        self.sources = [Source(source, config.validation_share) for source in config.sources]
+        self._name_apart()
+        weights = [source.config.weight or len(source.train) for source in self.sources]
+        self.shares = [weight / sum(weights) for weight in weights]
+
+        language = config.language
+        instructions = [text for source in self.sources for text in source.instructions]
+        paraphrases = read_paraphrases(language.paraphrases, instructions) if language.paraphrases else {}
+        if language.encoder:
+            self.text = TextCodec.pretrained(language.encoder)
+        else:
+            self.text = TextCodec.of_words([*instructions, *(text for more in paraphrases.values() for text in more)])
+        self.prompts = [Prompts(s.instructions, paraphrases, self.text, language.max_tokens) for s in self.sources]
+        self.fingerprints = {
+            source.name: digest(source.dataset.fingerprint, source.spec.model_dump(), prompts.texts)
+            for source, prompts in zip(self.sources, self.prompts, strict=True)
+        }
+
+        cameras = [self._cameras(source) for source in self.sources]
+        self.layout = Layout(
+            history=config.history,
+            horizon=config.horizon,
+            cameras={name: c.size for name, c in config.cameras.items() if any(name in fed for fed in cameras)},
+            depths=config.depths,
+            goals=any(self._uses_goals(source, fed) for source, fed in zip(self.sources, cameras, strict=True)),
+            state_slots=shared_slots((source.spec.name, self._state(source)) for source in self.sources),
+            action_slots=shared_slots((source.spec.name, source.spec.action) for source in self.sources),
+            prompt_length=self._prompt_length(),
+            vocabulary=self.text.vocabulary,
+        )
+        self.embodiments = [self._embodiment(source, fed) for source, fed in zip(self.sources, cameras, strict=True)]
+        self._check_inputs()
+
+    @property
+    def names(self) -> list[str]:
+        return [source.name for source in self.sources]
+
+    def _name_apart(self) -> None:
+        """Copies of one dataset share the name in their metadata, so they go by their folders."""
+        names = self.names
+        for source in self.sources:
+            if names.count(source.name) > 1 and not source.config.name:
+                path = source.dataset.path
+                source.name = path.parent.name if path.name.replace(".", "").isdigit() else path.name
+        if twice := [name for name in self.names if self.names.count(name) > 1]:
+            raise OctojaxError(f"Two sources are called '{twice[0]}'. List it once, or set data.sources.0.name.")
+
+    def _cameras(self, source: Source) -> dict[str, str]:
+        if source.config.cameras is None:
+            return {name: name for name in self.config.cameras if name in source.spec.cameras}
+        for slot, camera in source.config.cameras.items():
+            if slot not in self.config.cameras:
+                raise OctojaxError(f"The model has no camera '{slot}'. {suggest(slot, self.config.cameras)}")
+            if camera not in source.spec.cameras:
+                raise OctojaxError(f"{source.name} has no camera '{camera}'. {suggest(camera, source.spec.cameras)}")
+        return source.config.cameras
+
+    def _state(self, source: Source) -> Mapping[str, Component]:
+        return source.spec.state if self.config.state else {}
+
+    def _uses_language(self, source: Source) -> bool:
+        return source.language_share > 0 and self.config.goal_share < 1
+
+    def _uses_goals(self, source: Source, cameras: Mapping[str, str]) -> bool:
+        asked = self.config.goal_share + self.config.goal_and_language_share > 0
+        return bool(cameras) and (asked or source.language_share < 1)
+
+    def _prompt_length(self) -> int:
+        if not any(map(self._uses_language, self.sources)):
+            return 0
+        language = self.config.language
+        lengths = np.concatenate([prompts.lengths for prompts in self.prompts])
+        if cut := int((lengths > language.max_tokens).sum()):
+            say(
+                f"{cut} of {len(lengths)} instructions are cut to {language.max_tokens} tokens. "
+                f"Set data.language.max_tokens={lengths.max()} to keep them whole."
+            )
+        return int(np.clip(lengths.max(), language.min_tokens, language.max_tokens))
+
+    def _embodiment(self, source: Source, cameras: dict[str, str]) -> Embodiment:
+        def codec(parts: Mapping[str, Component], statistics: Statistics, slots: tuple[Slot, ...]) -> VectorCodec:
+            statistics = statistics if parts else Statistics.of(np.empty((0, 0)))
+            grippers = np.array([part.kind == "gripper" for part in parts.values() for _ in range(part.model_size)], bool)
+            return VectorCodec(
+                statistics=statistics,
+                normalizer=Normalizer.fit(statistics, self.config.normalization, grippers),
+                columns=VectorCodec.place(source.spec.name, parts, slots),
+                width=sum(slot.size for slot in slots),
+            )
+
+        return Embodiment(
+            spec=source.spec,
+            cameras=cameras,
+            depths={name: name for name in self.config.depths if name in source.spec.depths},
+            state_fields={part.field: source.dataset.array(part.field)[0].size for part in self._state(source).values()},
+            state=codec(self._state(source), source.statistics["state"], self.layout.state_slots),
+            action=codec(source.spec.action, source.statistics["action"], self.layout.action_slots),
+            language=self._uses_language(source),
+            goals=self._uses_goals(source, cameras),
+        )
+
+    def _check_inputs(self) -> None:
+        for name in self.config.depths:
+            if not any(name in body.depths for body in self.embodiments):
+                raise OctojaxError(f"data.depths asks for '{name}', and no source has a depth camera of that name.")
+        for number, (source, body) in enumerate(zip(self.sources, self.embodiments, strict=True)):
+            if source.spec.cameras and self.config.cameras and not body.cameras:
+                raise OctojaxError(
+                    f"None of {source.name}'s cameras ({', '.join(source.spec.cameras)}) has the name of one of the "
+                    f"model's ({', '.join(self.config.cameras)}). Rename one in its robot spec, or map it with "
+                    f"data.sources.{number}.cameras."
+                )
+            if not (body.cameras or body.depths or body.state.columns):
+                raise OctojaxError(f"{source.name} gives the model no camera and no state. Try --set data.state=true.")
+
+    def describe(self) -> list[str]:
+        """The choices that were made, one to a line."""
+        lines = []
+        for source, body, share in zip(self.sources, self.embodiments, self.shares, strict=True):
+            fed = ", ".join(f"{slot} from {body.spec.cameras[name].field}" for slot, name in body.cameras.items())
+            unused = ", ".join(name for name in body.spec.cameras if name not in body.cameras.values())
+            lines.append(
+                f"{source.name}: {share:.1%} of samples; {len(source.train):,} training and "
+                f"{len(source.validation):,} validation steps; language on {source.language_share:.0%}; "
+                f"cameras: {fed or 'none'}" + (f" (unused: {unused})" if unused else "")
+            )
+        if absent := [name for name in self.config.cameras if name not in self.layout.cameras]:
+            lines.append(f"Left out of the model, because no source has it: the {' and '.join(absent)} camera")
+        lines.append("Action slots: " + ", ".join(f"{slot.name} ({slot.size})" for slot in self.layout.action_slots))
+        return lines

@@ -1,0 +1,1 @@
+"""Closed-loop rollouts, and success rates with their intervals."""

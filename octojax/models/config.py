@@ -1,0 +1,47 @@
+"""The settings of each model family."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from octojax.heads.config import DiffusionConfig, HeadConfig
+from octojax.schema import Record
+
+
+class StemConfig(Record):
+    features: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (32, 96, 192, 384)
+    """The channels of each stage. Every stage halves the image."""
+    width: PositiveInt = 512
+    groups: PositiveInt = 32
+    film: bool = False
+    """Whether the instruction scales and shifts each stage's features."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if any(channels % self.groups for channels in self.features):
+            raise ValueError(f"every one of features must be a multiple of groups ({self.groups}).")
+        return self
+
+
+class OctoConfig(Record):
+    """The defaults are Octo-Small's."""
+
+    family: Literal["octo"] = "octo"
+    width: PositiveInt = 384
+    depth: PositiveInt = 12
+    heads: PositiveInt = 6
+    mlp_width: PositiveInt = 1536
+    max_history: PositiveInt = 10
+    repeat_language: bool = True
+    """Whether the language tokens appear again at every step, where they can see the images."""
+    stem: StemConfig = StemConfig()
+    head: HeadConfig = DiffusionConfig()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
+        return self
+
+
+ModelConfig = OctoConfig

@@ -1,0 +1,107 @@
+"""The attention function of every model, on the best kernel for the platform."""
+
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import PartitionSpec
+
+from octojax import sharding
+
+Kernel = Literal["xla", "cudnn", "splash"]
+
+_TILE = 128
+_HIDDEN = -1e30
+
+
+def attention(
+    query: jax.Array,
+    key: jax.Array,
+    value: jax.Array,
+    visible: np.ndarray,
+    valid: jax.Array,
+    *,
+    bias: jax.Array | None = None,
+    kernel: Kernel | None = None,
+) -> jax.Array:
+    """Softmax attention. A query with no key to see gets finite values that mean nothing.
+
+    Args:
+        query: `[B, Q, heads, size]`, already scaled.
+        key: `[B, K, heads, size]`.
+        value: `[B, K, heads, size]`.
+        visible: `[Q, K]`, the same for every row of the batch.
+        valid: `[B, K]`.
+        bias: `[heads, Q, K]`, added to the logits. Only the XLA kernel takes one.
+        kernel: chosen from the platform by default.
+
+    Returns:
+        `[B, Q, heads, size]`.
+    """
+    if bias is not None or (kernel := kernel or _best_kernel(query)) == "xla":
+        return _xla(query, key, value, visible, valid, bias)
+    # The fused kernels work on whole tiles. Padded keys are invalid, and padded queries are cut off again.
+    queries = query.shape[1]
+    query, key, value, valid = (_pad_to_tile(x) for x in (query, key, value, valid))
+    visible = np.pad(visible, [(0, -size % _TILE) for size in visible.shape], mode="edge")
+    return {"cudnn": _cudnn, "splash": _splash}[kernel](query, key, value, visible, valid)[:, :queries]
+
+
+def _best_kernel(query: jax.Array) -> Kernel:
+    _, queries, _, size = query.shape
+    if queries < _TILE or query.dtype != jnp.bfloat16 or size not in (64, 128):
+        return "xla"
+    if jax.default_backend() == "tpu":
+        return "splash"
+    return "cudnn" if sharding.is_ampere_or_later() else "xla"
+
+
+def _pad_to_tile(x: jax.Array) -> jax.Array:
+    return jnp.pad(x, [(0, 0), (0, -x.shape[1] % _TILE)] + [(0, 0)] * (x.ndim - 2))
+
+
+def _query_runs(visible: np.ndarray) -> list[tuple[slice, slice]]:
+    """Cuts the queries where their view grows, into runs of at least a tile, each with the keys it can reach."""
+    reach = np.maximum.accumulate(visible.shape[1] - np.argmax(visible[:, ::-1], axis=1))
+    cuts = [0]
+    for cut in np.flatnonzero(np.diff(reach)) + 1:
+        if min(cut - cuts[-1], len(reach) - cut) >= _TILE:
+            cuts.append(int(cut))
+    return [(slice(a, b), slice(0, int(reach[b - 1]))) for a, b in zip(cuts, [*cuts[1:], len(reach)], strict=True)]
+
+
+def _xla(
+    query: jax.Array, key: jax.Array, value: jax.Array, visible: np.ndarray, valid: jax.Array, bias: jax.Array | None
+) -> jax.Array:
+    query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
+    outputs = []
+    for rows, columns in _query_runs(visible):
+        logits = jnp.einsum("bhqd,bhkd->bhqk", query[:, :, rows], key[:, :, columns]).astype(jnp.float32)
+        if bias is not None:
+            logits += bias[:, rows, columns]
+        logits += jnp.where(visible[rows, columns] & valid[:, None, None, columns], 0, _HIDDEN)
+        weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True)))
+        mixed = jnp.einsum("bhqk,bhkd->bhqd", weights.astype(value.dtype), value[:, :, columns])
+        outputs.append((mixed / weights.sum(-1, keepdims=True)).astype(value.dtype))
+    return jnp.concatenate(outputs, axis=2).swapaxes(1, 2)
+
+
+def _cudnn(query: jax.Array, key: jax.Array, value: jax.Array, visible: np.ndarray, valid: jax.Array) -> jax.Array:
+    mask = visible & valid[:, None, None, :]
+    return jax.nn.dot_product_attention(query, key, value, mask=mask, scale=1.0, implementation="cudnn")
+
+
+def _splash(query: jax.Array, key: jax.Array, value: jax.Array, visible: np.ndarray, valid: jax.Array) -> jax.Array:
+    from jax.experimental.pallas.ops.tpu import splash_attention as splash
+
+    def per_device(query: jax.Array, key: jax.Array, value: jax.Array, valid: jax.Array) -> jax.Array:
+        mask = splash.MultiHeadMask([splash.NumpyMask(visible)] * query.shape[2])
+        kernel = splash.make_splash_mha_single_device(mask, interpret=jax.default_backend() != "tpu")
+        segments = splash.SegmentIds(q=jnp.ones(query.shape[:2], jnp.int32), kv=valid.astype(jnp.int32))
+        return jax.vmap(kernel)(*(x.swapaxes(1, 2) for x in (query, key, value)), segments).swapaxes(1, 2)
+
+    if jax.sharding.get_abstract_mesh().empty:
+        return per_device(query, key, value, valid)
+    rows = PartitionSpec(sharding.DATA_AXIS)
+    return jax.shard_map(per_device, in_specs=rows, out_specs=rows, check_vma=False)(query, key, value, valid)

@@ -1,0 +1,50 @@
+"""The pre-norm transformer of ViT and Octo."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax.typing import DTypeLike
+
+from octojax.nn.attention import attention
+from octojax.nn.tokens import Tokens
+
+
+class Block(nnx.Module):
+    def __init__(self, width: int, heads: int, mlp_width: int, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        linear = partial(nnx.Linear, kernel_init=nnx.initializers.xavier_uniform(), dtype=dtype, rngs=rngs)
+        self.heads = heads
+        self.attention_norm = nnx.LayerNorm(width, dtype=dtype, rngs=rngs)
+        self.query, self.key, self.value, self.out = (linear(width, width) for _ in range(4))
+        self.mlp_norm = nnx.LayerNorm(width, dtype=dtype, rngs=rngs)
+        self.up, self.down = linear(width, mlp_width), linear(mlp_width, width)
+
+    def __call__(self, x: jax.Array, visible: np.ndarray, valid: jax.Array, outputs: np.ndarray | slice) -> jax.Array:
+        """`[B, N, width]` to `[B, len(outputs), width]`."""
+
+        def split(y: jax.Array) -> jax.Array:
+            return y.reshape(*y.shape[:2], self.heads, -1)
+
+        y = self.attention_norm(x)
+        query, key, value = split(self.query(y[:, outputs])), split(self.key(y)), split(self.value(y))
+        y = attention(query * query.shape[-1] ** -0.5, key, value, visible[outputs], valid)
+        x = x[:, outputs] + self.out(y.reshape(*y.shape[:2], -1))
+        return x + self.down(nnx.gelu(self.up(self.mlp_norm(x))))
+
+
+class Transformer(nnx.Module):
+    def __init__(self, depth: int, width: int, heads: int, mlp_width: int, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        self.blocks = nnx.List([Block(width, heads, mlp_width, dtype=dtype, rngs=rngs) for _ in range(depth)])
+        self.norm = nnx.LayerNorm(width, rngs=rngs)
+
+    def __call__(self, tokens: Tokens, outputs: np.ndarray) -> jax.Array:
+        """The float32 embeddings `[B, len(outputs), width]` at the given positions.
+
+        The last layer computes nothing for the other positions.
+        """
+        x, visible = tokens.embeddings.astype(jnp.float32), tokens.visibility()
+        for block in self.blocks:
+            x = block(x, visible, tokens.valid, outputs if block is self.blocks[-1] else slice(None))
+        return self.norm(x)

@@ -1,0 +1,46 @@
+"""A module's weights as a plain dict of arrays by path, which is how they are trained and stored."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
+
+import jax
+from flax import nnx
+
+from octojax.errors import OctojaxError
+from octojax.types import Array
+
+Weights = dict[str, Array]
+_Module = TypeVar("_Module")
+
+
+def _name(path: tuple[Any, ...]) -> str:
+    return "/".join(map(str, path))
+
+
+class Blueprint(Generic[_Module]):
+    """A module's structure, worked out without allocating anything."""
+
+    def __init__(self, build: Callable[[nnx.Rngs], _Module]) -> None:
+        self._build = build
+        self._graph, state = nnx.split(nnx.eval_shape(lambda: build(nnx.Rngs(0))))
+        self._variables = list(nnx.to_flat_state(state))
+        self.shapes: Weights = {_name(path): variable.get_value() for path, variable in self._variables}
+
+    @property
+    def parameters(self) -> int:
+        return sum(shape.size for shape in self.shapes.values())
+
+    def initialize(self, key: jax.Array) -> Weights:
+        state = nnx.state(self._build(nnx.Rngs(key)))
+        return {_name(path): variable[...] for path, variable in nnx.to_flat_state(state)}
+
+    def bind(self, weights: Mapping[str, Array]) -> _Module:
+        """The module with these weights, which must be exactly the ones that it has."""
+        wanted, given = ({name: array.shape for name, array in w.items()} for w in (self.shapes, weights))
+        if wrong := sorted({name for name, _ in wanted.items() ^ given.items()}):
+            raise OctojaxError(
+                f"{len(wrong)} weights do not fit the model. The first, '{wrong[0]}', should be "
+                f"{wanted.get(wrong[0], 'absent')} and is {given.get(wrong[0], 'absent')}."
+            )
+        state = [(path, variable.replace(weights[_name(path)])) for path, variable in self._variables]
+        return nnx.merge(self._graph, nnx.from_flat_state(state))

@@ -1,0 +1,106 @@
+"""Checks a robot's raw observations, and turns them into the tensors that the model was trained on."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from octojax.checkpoint.description import Description
+from octojax.codecs import images
+from octojax.codecs.embodiment import Embodiment
+from octojax.codecs.text import TextCodec
+from octojax.errors import OctojaxError
+from octojax.robot.component import LENGTHS
+from octojax.robot.spec import select, to_model
+from octojax.types import Batch
+
+RawObservation = Mapping[str, Any]
+"""Values by the name that they have under `observation` in the robot's dataset."""
+
+
+def _value(observation: RawObservation, field: str) -> np.ndarray | None:
+    key = field.removeprefix("observation/")
+    if key not in observation:
+        raise OctojaxError(f"The observation has no '{key}', only: {', '.join(map(str, observation)) or 'nothing'}.")
+    return None if observation[key] is None else np.asarray(observation[key])
+
+
+def _refuse(field: str, wanted: str, value: np.ndarray | None) -> OctojaxError:
+    found = "None" if value is None else f"{value.dtype} {list(value.shape)}"
+    return OctojaxError(f"'{field.removeprefix('observation/')}' must be {wanted}, not {found}.")
+
+
+class InputWriter:
+    """Fills rows of a blank batch for one robot."""
+
+    def __init__(self, description: Description, body: Embodiment, text: TextCodec) -> None:
+        self._layout, self._body, self._text = description.layout, body, text
+        self._boxes = {name: augmentation.centre_box() for name, augmentation in description.augmentation.items()}
+
+    def write_history(self, batch: Batch, row: int, history: Sequence[RawObservation]) -> None:
+        """`history` runs from oldest to newest. If it is shorter than the model's, the steps before it are masked."""
+        if not history:
+            raise OctojaxError("The history is empty: give at least the current observation.")
+        out, recent = batch.observation, list(history)[-self._layout.history :]
+        for t, observation in enumerate(recent, self._layout.history - len(recent)):
+            out.step_mask[row, t] = True
+            for slot in self._body.cameras:
+                out.image_masks[slot][row, t] = self._write_image(observation, slot, out.images[slot][row, t])
+            for slot in self._body.depths:
+                self._write_depth(observation, slot, out.depths[slot][row, t])
+                out.depth_masks[slot][row, t] = True
+            if self._body.state.columns:
+                out.state[row, t], out.state_mask[row, t] = self._state(observation), self._body.state.mask
+
+    def write_task(self, batch: Batch, row: int, instruction: str | None, goal: RawObservation | None) -> None:
+        body, task, instruction = self._body, batch.task, (instruction or "").strip()
+        options = [name for name, known in (("an instruction", body.language), ("a goal", body.goals)) if known]
+        if (instruction and not body.language) or (goal is not None and not body.goals):
+            given = "instructions" if instruction and not body.language else "goal images"
+            raise OctojaxError(f"This policy was not trained with {given} for {body.spec.name}, and would ignore them.")
+        if options and not instruction and goal is None:
+            raise OctojaxError(f"Say what to do: this policy takes {' or '.join(options)}.")
+        if instruction:
+            length = self._layout.prompt_length
+            (task.tokens[row],), (count,) = self._text.encode([instruction], length)
+            if count > length:
+                raise OctojaxError(f"The instruction has {count} tokens, and this policy reads {length}. Shorten it.")
+            if unknown := self._text.unknown_words(instruction):
+                warnings.warn(f"This policy does not know these words: {', '.join(unknown)}.", stacklevel=2)
+            task.token_mask[row, :count] = True
+        if goal is not None:
+            for slot in body.cameras:
+                task.goal_masks[slot][row] = self._write_image(goal, slot, task.goals[slot][row])
+
+    def _write_image(self, observation: RawObservation, slot: str, out: np.ndarray) -> bool:
+        """Returns whether the camera is present."""
+        camera = self._body.spec.cameras[self._body.cameras[slot]]
+        pixels = _value(observation, camera.field)
+        if pixels is None and camera.optional:
+            return False
+        if pixels is None or pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
+            raise _refuse(camera.field, "uint8 [height, width, 3]", pixels)
+        if camera.optional and images.is_blank(pixels):
+            return False
+        images.prepare(pixels, out, self._boxes[slot], camera.colour == "bgr")
+        return True
+
+    def _write_depth(self, observation: RawObservation, slot: str, out: np.ndarray) -> None:
+        camera = self._body.spec.depths[self._body.depths[slot]]
+        depth = _value(observation, camera.field)
+        if depth is None or depth.ndim < 2 or depth.shape[2:] not in ((), (1,)) or not depth.size:
+            raise _refuse(camera.field, f"[height, width] in {camera.unit}", depth)
+        images.prepare_depth(depth.reshape(depth.shape[:2]), out, self._boxes[slot], LENGTHS[camera.unit])
+
+    def _state(self, observation: RawObservation) -> np.ndarray:
+        parts, fields = self._body.spec.state, {}
+        for field, width in self._body.state_fields.items():
+            values = _value(observation, field)
+            if values is None or values.size != width or values.dtype.kind not in "biuf":
+                raise _refuse(field, f"{width} numbers", values)
+            fields[field] = values.ravel()
+        state = to_model(parts, select(parts, fields))
+        if not np.isfinite(state).all():
+            raise OctojaxError(f"The state holds a NaN, an infinity or an impossible rotation: {fields}.")
+        return self._body.encode_state(state.astype(np.float32))

@@ -1,0 +1,127 @@
+"""A trained model with its preprocessing, codecs and statistics."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+import jax
+import numpy as np
+
+from octojax import sharding
+from octojax.checkpoint.description import Description
+from octojax.checkpoint.store import Checkpoint
+from octojax.codecs.embodiment import Embodiment
+from octojax.codecs.text import TextCodec
+from octojax.data.cache import cache_root
+from octojax.errors import OctojaxError, suggest
+from octojax.nn.t5 import FrozenT5
+from octojax.nn.weights import Weights
+from octojax.policy.inputs import InputWriter, RawObservation
+from octojax.types import Batch, Observation, Task
+
+History = RawObservation | Sequence[RawObservation]
+Chunk = np.ndarray | dict[str, np.ndarray]
+
+
+class Policy:
+    def __init__(
+        self,
+        description: Description,
+        weights: Weights,
+        text_encoder: FrozenT5 | None = None,
+        precision: Literal["auto", "float32", "bfloat16"] = "auto",
+    ) -> None:
+        self.description, self._weights, self._text_encoder = description, jax.device_put(weights), text_encoder
+        text = TextCodec(description.tokenizer)
+        self._writers = {name: InputWriter(description, body, text) for name, body in description.robots.items()}
+        self._calls = 0
+        blueprint = description.blueprint(sharding.compute_dtype(precision))
+        blueprint.bind(weights)  # a missing or misshapen weight fails now, and not at the first prediction
+
+        def sample(weights: Weights, observation: Observation, task: Task, mask: jax.Array, seed: int) -> jax.Array:
+            return blueprint.bind(weights).sample(observation, task, mask, jax.random.split(jax.random.key(seed), len(mask)))
+
+        self._sample = jax.jit(sample)
+
+    @classmethod
+    def load(cls, path: str | Path, precision: Literal["auto", "float32", "bfloat16"] = "auto") -> "Policy":
+        sharding.keep_compiled_programs(cache_root() / "xla")
+        checkpoint = Checkpoint.find(path)
+        return cls(checkpoint.description, checkpoint.arrays("weights"), checkpoint.text_encoder(), precision)
+
+    @property
+    def robots(self) -> dict[str, Embodiment]:
+        return self.description.robots
+
+    def predict(
+        self,
+        observation: History,
+        instruction: str | None = None,
+        *,
+        goal: RawObservation | None = None,
+        robot: str | None = None,
+        seed: int | None = None,
+    ) -> Chunk:
+        """The next H actions `[H, width]`, in the robot's own units and within its limits.
+
+        Args:
+            observation: the current observation, or the episode's latest ones from oldest to newest. A lone
+                observation is read as the start of an episode.
+            instruction: what to do, in words.
+            goal: the cameras' view of the finished task.
+            robot: needed when the policy was trained on several.
+            seed: fixes a diffusion or flow head's noise. By default, the count of earlier calls.
+
+        Returns:
+            An array, or a dict of them by field for a robot whose action has several fields.
+        """
+        chunks = self.predict_batch([observation], [instruction], goals=[goal], robot=robot, seed=seed)
+        return {field: chunk[0] for field, chunk in chunks.items()} if isinstance(chunks, dict) else chunks[0]
+
+    def predict_batch(
+        self,
+        observations: Sequence[History],
+        instructions: Sequence[str | None] | None = None,
+        *,
+        goals: Sequence[RawObservation | None] | None = None,
+        robot: str | None = None,
+        seed: int | None = None,
+    ) -> Chunk:
+        """`predict` for B episodes of one robot at once, giving `[B, H, width]`."""
+        body = self.robots[robot := self._choose(robot)]
+        batch = self.prepare(observations, instructions, goals, robot)
+        task = self._text_encoder(batch.task) if self._text_encoder else batch.task
+        seed, self._calls = self._calls if seed is None else seed, self._calls + 1
+        mask = np.tile(body.action.mask, (len(observations), 1))
+        actions = body.action.decode(np.asarray(self._sample(self._weights, batch.observation, task, mask, seed)))
+        fields = body.spec.actions_to_robot(actions)
+        if not all(np.isfinite(values).all() for values in (actions, *fields.values())):
+            raise OctojaxError("The model's output is not a valid action, so there is none to take.")
+        if len(fields) == 1:
+            return fields.popitem()[1]
+        return {field.removeprefix("action/"): values for field, values in fields.items()}
+
+    def prepare(
+        self,
+        observations: Sequence[History],
+        instructions: Sequence[str | None] | None = None,
+        goals: Sequence[RawObservation | None] | None = None,
+        robot: str | None = None,
+    ) -> Batch:
+        """Exactly what the model is shown for these inputs."""
+        size, writer = len(observations), self._writers[self._choose(robot)]
+        instructions, goals = ([None] * size if tasks is None else tasks for tasks in (instructions, goals))
+        if isinstance(instructions, str) or not size == len(instructions) == len(goals) > 0:
+            raise OctojaxError("Give one or more observations, and a list with an instruction or goal for each.")
+        batch = self.description.layout.blank(size)
+        for row, history in enumerate(observations):
+            writer.write_history(batch, row, [history] if isinstance(history, Mapping) else history)
+            writer.write_task(batch, row, instructions[row], goals[row])
+        return batch
+
+    def _choose(self, robot: str | None) -> str:
+        if robot is None and len(self.robots) > 1:
+            raise OctojaxError(f"This policy drives several robots. Pass robot=, one of: {', '.join(self.robots)}.")
+        if robot is not None and robot not in self.robots:
+            raise OctojaxError(f"This policy has no robot '{robot}'. {suggest(robot, self.robots)}")
+        return robot or next(iter(self.robots))

@@ -1,0 +1,49 @@
+"""Octo 1.5 at its two published sizes, and a tiny one. docs/recipes.md lists the departures from the paper."""
+
+from octojax.codecs.images import Augmentation
+from octojax.data.config import CameraConfig, DataConfig, LanguageConfig
+from octojax.heads.config import RegressionConfig
+from octojax.models.config import OctoConfig, StemConfig
+from octojax.training.config import Config, OptimizerConfig
+
+
+def small() -> Config:
+    colour = Augmentation(brightness=0.1, contrast=0.1, saturation=0.1, hue=0.05)
+    crop_and_colour = colour.model_copy(update={"crop_area": (0.8, 1.0), "crop_ratio": (0.9, 1.1)})
+    cameras = {
+        "primary": CameraConfig(size=(256, 256), augment=crop_and_colour),
+        "wrist": CameraConfig(size=(128, 128), augment=colour),
+    }
+    return Config(model=OctoConfig(), data=DataConfig(cameras=cameras, language=LanguageConfig(encoder="google-t5/t5-base")))
+
+
+def base() -> Config:
+    return small().model_copy(update={"model": OctoConfig(width=768, heads=12, mlp_width=3072)})
+
+
+def tiny() -> Config:
+    """Learns the built-in world in minutes on a CPU, and downloads nothing."""
+    return Config(
+        model=OctoConfig(
+            width=64,
+            depth=2,
+            heads=4,
+            mlp_width=128,
+            repeat_language=False,
+            stem=StemConfig(features=(16, 32, 64, 64), width=64, groups=1, film=True),
+            head=RegressionConfig(width=128, blocks=2),
+        ),
+        data=DataConfig(
+            cameras={"primary": CameraConfig(size=(64, 64)), "wrist": CameraConfig(size=(32, 32))},
+            state=True,
+            history=1,
+            language=LanguageConfig(min_tokens=8),
+            goal_share=0,
+        ),
+        optimizer=OptimizerConfig(learning_rate=2e-3, schedule="linear", warmup_steps=100, betas=(0.9, 0.95), weight_decay=0.01),
+        steps=5000,
+        batch_size=64,
+        save_every=1000,
+        validate_every=1000,
+        validation_frames=512,
+    )

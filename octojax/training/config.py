@@ -1,0 +1,46 @@
+"""Everything that defines a run."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from octojax.data.config import DataConfig
+from octojax.models.config import ModelConfig
+from octojax.schema import Record
+
+_Decay = Annotated[float, Field(ge=0, lt=1)]
+
+
+class OptimizerConfig(Record):
+    """AdamW after clipping by global norm. The defaults are those of Octo's pretraining."""
+
+    learning_rate: PositiveFloat = 3e-4
+    schedule: Literal["rsqrt", "cosine", "linear", "constant"] = "rsqrt"
+    warmup_steps: NonNegativeInt = 2000
+    timescale: PositiveInt = 10_000
+    """Steps after warm-up at which `rsqrt` has fallen by a factor of the square root of 2."""
+    betas: tuple[_Decay, _Decay] = (0.9, 0.999)
+    weight_decay: NonNegativeFloat = 0.1
+    """Applies to kernels only."""
+    clip_norm: PositiveFloat = 1.0
+    ema: _Decay | None = None
+    """The decay of a moving average of the weights, which validation and the policy then use."""
+
+
+class Config(Record):
+    model: ModelConfig
+    data: DataConfig
+    optimizer: OptimizerConfig = OptimizerConfig()
+    steps: PositiveInt = 300_000
+    batch_size: PositiveInt = 512
+    """Over all devices."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    accumulation: PositiveInt | None = None
+    """Pieces that each batch is computed in. By default 1, or on a CPU enough for each to stay in cache."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    log_every: PositiveInt = 100
+    save_every: PositiveInt = 10_000
+    keep_checkpoints: PositiveInt = 3
+    validate_every: PositiveInt = 5000
+    validation_frames: PositiveInt = 1024
+    """For each source."""

@@ -1,0 +1,96 @@
+"""The run folder: it belongs to one run, and to one job at a time."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from octojax.checkpoint import store
+from octojax.checkpoint.description import FORMAT_VERSION
+from octojax.data.mixture import Mixture
+from octojax.errors import OctojaxError
+from octojax.training.config import Config
+from octojax.training.metrics import METRICS, TENSORBOARD
+from octojax.training.optimizer import schedule
+
+RUN = "run.json"
+
+# These leave the weights as they are, to rounding. Files are compared by their contents and not by their paths.
+_MAY_CHANGE: dict[str, Any] = {
+    **dict.fromkeys(["steps", "accumulation", "log_every", "save_every", "keep_checkpoints", "validate_every"], True),
+    "data": {"sources": True, "threads": True, "processes": True, "language": {"paraphrases": True}},
+}
+
+
+def _identity(config: Config, mixture: Mixture) -> dict[str, Any]:
+    identity = dict(_leaves(config.model_dump(mode="json", exclude=_MAY_CHANGE)))
+    identity["the sources"] = mixture.names
+    for name, share, body in zip(mixture.names, mixture.shares, mixture.embodiments, strict=True):
+        identity[f"the share of {name}"] = share
+        identity[f"the cameras of {name}"] = body.cameras
+        identity[f"the data, robot spec or paraphrases of {name}"] = mixture.fingerprints[name]
+    return identity
+
+
+def _leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        yield from _leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+
+
+@contextmanager
+def claim(run: Path, config: Config, mixture: Mixture) -> Iterator[store.Checkpoint | None]:
+    """Holds the folder for this run, and gives the checkpoint to resume from. A refusal changes nothing in it."""
+    run.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(run / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise OctojaxError(f"Another job is training in {run}. Wait for it, or choose another --out.") from None
+    with lock:
+        record = {"format_version": FORMAT_VERSION, "config": config.model_dump(mode="json"), "identity": _identity(config, mixture)}
+        latest = None
+        if (run / RUN).exists():
+            stored = _read(run / RUN)
+            _check_same_run(run, stored["identity"], record["identity"])
+            if latest := store.Checkpoint.latest(run):
+                _check_steps(run, config, stored["config"]["steps"], done=int(latest.path.name))
+        elif taken := [name for name in (METRICS, TENSORBOARD, store.FOLDER) if (run / name).exists()]:
+            raise OctojaxError(f"{run} already has a {taken[0]} that this run did not write. Choose another --out.")
+        (partial := run / f".{RUN}").write_text(json.dumps(record, indent=1))
+        partial.replace(run / RUN)
+        yield latest
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        stored = json.loads(path.read_bytes())
+    except ValueError:
+        stored = None
+    if not isinstance(stored, dict) or stored.get("format_version") != FORMAT_VERSION:
+        raise OctojaxError(f"{path} is not a run record that this octojax can read. Choose another --out.")
+    return stored
+
+
+def _check_same_run(run: Path, was: dict[str, Any], now: dict[str, Any]) -> None:
+    if changes := [f"  {key}: was {was[key]}, now {now[key]}" for key in now if key in was and was[key] != now[key]] or [
+        f"  {key}: {'added' if key in now else 'removed'}" for key in sorted(was.keys() ^ now.keys())
+    ]:
+        more = [f"  and {len(changes) - 6} more"] if len(changes) > 6 else []
+        lines = [f"{run} holds a different run:", *changes[:6], *more]
+        raise OctojaxError("\n".join([*lines, "Choose another --out, or repeat that run's settings to resume it."]))
+
+
+def _check_steps(run: Path, config: Config, planned: int, done: int) -> None:
+    """A run may be lengthened or shortened as long as the updates that it has made would have been the same."""
+    if done > config.steps:
+        raise OctojaxError(f"{run} is already at step {done}, past the {config.steps} asked for. Choose another --out.")
+    if planned != config.steps:
+        was, now = (schedule(config.optimizer, steps)(np.array(done - 1)) for steps in (planned, config.steps))
+        if was != now:
+            raise OctojaxError(
+                f"{run} holds a different run: its {config.optimizer.schedule} schedule has been decaying towards step "
+                f"{planned}, not {config.steps}. Use --steps {planned} to resume it, or choose another --out."
+            )

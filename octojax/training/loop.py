@@ -1,0 +1,182 @@
+"""The training loop: resume, update, log, validate, save."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import jax
+import numpy as np
+import optax
+
+from octojax import sharding
+from octojax.checkpoint import store
+from octojax.checkpoint.description import Description
+from octojax.console import progress_bar, say
+from octojax.data.cache import cache_root
+from octojax.data.loader import Loader, validation_batches
+from octojax.data.mixture import Mixture
+from octojax.errors import OctojaxError
+from octojax.nn.t5 import FrozenT5
+from octojax.nn.weights import Weights
+from octojax.training.config import Config
+from octojax.training.folder import claim
+from octojax.training.metrics import MetricsLog, Tally
+from octojax.training.step import Report, Trainer, TrainState
+from octojax.types import Batch
+
+
+def describe(config: Config, mixture: Mixture, text_encoder: FrozenT5 | None) -> Description:
+    layout = mixture.layout
+    return Description(
+        model=config.model,
+        layout=layout,
+        robots=dict(zip(mixture.names, mixture.embodiments, strict=True)),
+        augmentation={name: config.data.augmentation(name) for name in (*layout.cameras, *layout.depths)},
+        tokenizer=mixture.text.definition,
+        text_encoder=text_encoder.config if text_encoder else None,
+    )
+
+
+def train(config: Config, out: str | Path) -> Path:
+    """Trains into the run folder `out`, from its latest checkpoint if it has one. Returns that folder."""
+    if jax.process_count() > 1:
+        raise OctojaxError("Training runs in one process, over all of its devices. Several hosts are not supported.")
+    sharding.keep_compiled_programs(cache_root() / "xla")
+    out, mixture = Path(out).expanduser(), Mixture(config.data)
+    for line in mixture.describe():
+        say(line)
+    encoder = config.data.language.encoder if mixture.layout.prompt_length else None
+    # Whatever can be wrong with the config fails here, before the folder is tied to it.
+    stored = store.Checkpoint.latest(out)
+    text_encoder = stored.text_encoder() if stored else FrozenT5.pretrained(encoder) if encoder else None
+    run = _Run(config, mixture, text_encoder, out)
+    with claim(out, config, mixture) as checkpoint, jax.set_mesh(run.trainer.mesh):
+        run.execute(checkpoint)
+    return out
+
+
+def _training_arrays(state: TrainState) -> Weights:
+    """What a resumed run needs besides the policy's weights, by path."""
+    rest = state._replace(weights=None if state.average is None else state.weights, average=None)
+    return {jax.tree_util.keystr(path, simple=True, separator="/"): x for path, x in jax.tree.leaves_with_path(rest)}
+
+
+class _Run:
+    def __init__(self, config: Config, mixture: Mixture, text_encoder: FrozenT5 | None, out: Path) -> None:
+        self.config, self.mixture, self.text_encoder, self.out = config, mixture, text_encoder, out
+        self.description = describe(config, mixture, text_encoder)
+        self.trainer = Trainer(config, self.description)
+        self.tally, self.saved_step = Tally(mixture.names), 0
+        self._waited = 0.0
+
+    def execute(self, checkpoint: store.Checkpoint | None) -> None:
+        config, trainer = self.config, self.trainer
+        if checkpoint and int(checkpoint.path.name) == config.steps:
+            say(f"{self.out} has already reached step {config.steps}.")
+            return
+        say(f"{trainer.blueprint.parameters:,} parameters on {trainer.mesh.size} {jax.default_backend()} device(s)")
+        state = self._restore(checkpoint) if checkpoint else trainer.initialize()
+        start = self.saved_step
+
+        with ExitStack() as stack:
+            log = stack.enter_context(closing(MetricsLog(self.out, start)))
+            manager = stack.enter_context(store.saving(self.out, config.keep_checkpoints))
+            stream = stack.enter_context(closing(Loader(self.mixture, config.batch_size, config.seed).stream(start, config.steps)))
+            bar = stack.enter_context(progress_bar())
+            task = bar.add_task("Training", total=config.steps, completed=start)
+            batches, unread, since, clock = self._fetch(stream), [], start, time.perf_counter()
+
+            for step, batch in enumerate(batches, start + 1):
+                state, report = trainer.update(state, batch)
+                unread.append((step, report))
+                logs, validates, saves = (
+                    step % every == 0 or step == config.steps
+                    for every in (config.log_every, config.validate_every, config.save_every)
+                )
+                # Reports are read one step late unless they are needed now, so that the devices never sit idle.
+                while len(unread) > (0 if logs or validates or saves else 1):
+                    self._count(*unread.pop(0))
+                if logs or validates:
+                    seconds = time.perf_counter() - clock
+                    line = self.tally.means() | {
+                        "learning_rate": float(report.learning_rate),
+                        "gradient_norm": float(report.gradient_norm),
+                        "samples_per_second": (step - since) * config.batch_size / seconds,
+                        "input_wait_share": self._waited / seconds,
+                    }
+                    line |= self._validate(step, state) if validates else {}
+                    log.write(step, line)
+                    self.tally.reset()
+                    summary = f"loss {line['loss']:.4f}, {line['samples_per_second']:.4g} samples/s"
+                    bar.update(task, description=summary)
+                    if bar.disable:
+                        say(f"step {step}: {summary}")
+                    since, clock, self._waited = step, time.perf_counter(), 0.0
+                if saves:
+                    log.sync()
+                    self._save(manager, step, state)
+                bar.advance(task)
+
+    def _fetch(self, stream: Iterator[Batch]) -> Iterator[Batch]:
+        """Batches on the devices, with the time spent getting them added to `_waited`."""
+        asked = time.perf_counter()
+        for batch in stream:
+            batch = self._place(batch)
+            self._waited += time.perf_counter() - asked
+            yield batch
+            asked = time.perf_counter()
+
+    def _place(self, batch: Batch) -> Batch:
+        if self.text_encoder:
+            batch = batch._replace(task=self.text_encoder(batch.task))
+        return jax.device_put(batch, sharding.by_rows(self.trainer.mesh))
+
+    def _count(self, step: int, report: Report) -> None:
+        report = jax.device_get(report)
+        for number, name in enumerate(self.mixture.names):
+            self._require_finite(step, f"loss on {name}", sum(term.total[number] for term in report.terms.values()))
+        self._require_finite(step, "gradient", report.gradient_norm)
+        self.tally.add(report)
+
+    def _require_finite(self, step: int, what: str, value: float) -> None:
+        if not math.isfinite(value):
+            kept = f"The checkpoint of step {self.saved_step} is kept" if self.saved_step else "Nothing was saved"
+            raise OctojaxError(
+                f"The {what} is not finite at step {step}, so training has stopped. {kept}. "
+                "Check the data, or try a lower optimizer.learning_rate."
+            )
+
+    def _validate(self, step: int, state: TrainState) -> dict[str, float]:
+        line, size = {}, self.config.batch_size // self.trainer.pieces
+        for number, name in enumerate(self.mixture.names):
+            batches = validation_batches(self.mixture, number, self.config.validation_frames, size)
+            parts = [self.trainer.validate(state.policy_weights, self._place(x), i * size) for i, x in enumerate(batches)]
+            if parts:
+                sums = jax.tree.map(lambda *values: np.sum(values, dtype=np.float64), *jax.device_get(parts))
+                means = {term: float(total / max(weight, 1)) for term, (total, weight) in sums.items()}
+                self._require_finite(step, f"validation loss on {name}", sum(means.values()))
+                line[f"validation/error/{name}"] = means.pop("error")
+                line[f"validation/loss/{name}"] = sum(means.values())
+        return line
+
+    def _save(self, manager: store.Manager, step: int, state: TrainState) -> None:
+        self._require_finite(step, "norm of the weights", float(jax.jit(optax.tree.norm)(state.weights)))
+        progress = {"step": step, "config": self.config.model_dump(mode="json"), "tally": self.tally.to_json()}
+        arrays = {"weights": state.policy_weights, "training": _training_arrays(state)}
+        if self.text_encoder:
+            arrays["text_encoder"] = self.text_encoder.weights
+        store.save(manager, step, {"description": self.description.model_dump(mode="json"), "progress": progress}, arrays)
+        self.saved_step = step
+
+    def _restore(self, checkpoint: store.Checkpoint) -> TrainState:
+        progress, weights, arrays = checkpoint.json("progress"), checkpoint.arrays("weights"), checkpoint.arrays("training")
+        self.tally, self.saved_step = Tally(self.mixture.names, progress["tally"]), progress["step"]
+        say(f"Resuming from step {self.saved_step}")
+        shapes = jax.eval_shape(self.trainer.initialize)
+        raw, averaged = shapes._replace(average=None), shapes.average is not None
+        if not averaged:
+            arrays |= {f"weights/{name}": x for name, x in weights.items()}
+        state = jax.tree.map_with_path(lambda path, _: arrays[jax.tree_util.keystr(path, simple=True, separator="/")], raw)
+        return jax.device_put(state._replace(average=weights if averaged else None), sharding.replicated(self.trainer.mesh))
