@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from rich import progress
+from rich import box, progress
 from rich.console import Console
+from rich.table import Table
 
 _Item = TypeVar("_Item")
 
@@ -34,3 +35,10 @@ def progress_bar() -> progress.Progress:
 def track(items: Sequence[_Item], description: str) -> Iterable[_Item]:
     with progress_bar() as bar:
         yield from bar.track(items, description=description)
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    result = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        result.add_row(*row)
+    return result

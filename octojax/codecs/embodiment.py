@@ -18,7 +18,7 @@ _KIND_ORDER = ("position", "rotation", "joints", "gripper", "unknown")
 
 def slot_name(robot: str, name: str, part: Component) -> str:
     """Robots share a slot when their components agree in name, kind and mode. Unknown meanings are never shared."""
-    label = name if name == part.kind else f"{name} {part.kind}"
+    label = name if part.kind in name else f"{name} {part.kind}"
     if "unknown" in (part.kind, part.mode, part.form):
         return f"{name} of {robot}"
     return label if part.absolute else f"{label} {part.mode}"

@@ -7,8 +7,7 @@ import numpy as np
 from octojax.console import say
 from octojax.data import order
 from octojax.data.config import SourceConfig
-from octojax.data.dataset import Dataset
-from octojax.data.rlds import RldsDataset
+from octojax.data.formats import open_dataset
 from octojax.data.robots import find_robot
 from octojax.data.steps import prepare_steps, statistics
 from octojax.errors import OctojaxError
@@ -44,7 +43,7 @@ class Split:
 class Source:
     def __init__(self, config: SourceConfig, validation_share: float) -> None:
         self.config = config
-        self.dataset: Dataset = RldsDataset(config.path)
+        self.dataset = open_dataset(config.path)
         self.name = config.name or self.dataset.name
         self.spec = find_robot(self.dataset, config.robot)
         self.steps = prepare_steps(self.dataset, self.spec)

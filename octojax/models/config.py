@@ -10,7 +10,9 @@ from octojax.schema import Record
 
 class StemConfig(Record):
     features: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] = (32, 96, 192, 384)
-    """The channels of each stage. Every stage halves the image."""
+    """The channels of each stage."""
+    first_stride: Annotated[int, Field(ge=2)] = 2
+    """Later stages halve the image."""
     width: PositiveInt = 512
     groups: PositiveInt = 32
     film: bool = False

@@ -50,8 +50,12 @@ class ImageEncoder(nnx.Module):
         self, config: OctoConfig, size: tuple[int, int], channels: int, condition: int, dtype: DTypeLike, rngs: nnx.Rngs
     ) -> None:
         stem = config.stem
-        tokens = math.prod(math.ceil(side / 2 ** len(stem.features)) for side in size)
-        self.stem = Stem(channels, stem.features, stem.width, stem.groups, condition, dtype=dtype, rngs=rngs)
+        stages = [(features, 2 if i else stem.first_stride) for i, features in enumerate(stem.features)]
+        patch = math.prod(stride for _, stride in stages)
+        if size[0] % patch or size[1] % patch:
+            raise OctojaxError(f"An image's height and width must be multiples of {patch} for this stem, not {size}.")
+        tokens = math.prod(size) // patch**2
+        self.stem = Stem(channels, stages, stem.width, stem.groups, condition, dtype=dtype, rngs=rngs)
         self.projection = Projection(stem.width, (config.max_history, tokens), config.width, dtype, rngs)
 
     def __call__(self, frames: jax.Array, condition: jax.Array | None) -> jax.Array:

@@ -7,42 +7,59 @@ import jax.numpy as jnp
 from flax import nnx
 from jax.typing import DTypeLike
 
+from octojax.nn.convolution import downsample
+
 
 class Stage(nnx.Module):
-    """A weight-standardized 3x3 convolution of stride 2, GroupNorm, optional FiLM (Perez et al., 2018) and ReLU."""
+    """A weight-standardized convolution, GroupNorm, optional FiLM (Perez et al., 2018) and ReLU.
 
-    def __init__(self, inputs: int, outputs: int, groups: int, condition: int, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        self.dtype = dtype
-        self.kernel = nnx.Param(nnx.initializers.lecun_normal()(rngs.params(), (3, 3, inputs, outputs)))
+    A stride of 2 has an overlapping 3x3 kernel. Any other stride cuts the image into patches.
+    """
+
+    def __init__(
+        self, inputs: int, outputs: int, stride: int, groups: int, condition: int, *, dtype: DTypeLike, rngs: nnx.Rngs
+    ) -> None:
+        self.stride, self.groups, self.dtype = stride, groups, dtype
+        side = 3 if stride == 2 else stride
+        self.kernel = nnx.Param(nnx.initializers.lecun_normal()(rngs.params(), (side, side, inputs, outputs)))
         self.bias = nnx.Param(jnp.zeros(outputs))
-        self.norm = nnx.GroupNorm(outputs, num_groups=groups, dtype=dtype, rngs=rngs)
+        self.scale, self.shift = nnx.Param(jnp.ones(outputs)), nnx.Param(jnp.zeros(outputs))
         self.film = nnx.Linear(condition, 2 * outputs, dtype=dtype, rngs=rngs) if condition else None
 
     def __call__(self, x: jax.Array, condition: jax.Array | None) -> jax.Array:
         kernel = self.kernel[...] - self.kernel[...].mean((0, 1, 2))
-        kernel = (kernel / (kernel.std((0, 1, 2)) + 1e-5)).astype(self.dtype)
-        x = jax.lax.conv_general_dilated(
-            x.astype(self.dtype), kernel, (2, 2), [(1, 1)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
-        )
-        x = self.norm(x + self.bias[...].astype(self.dtype))
+        kernel = kernel / (kernel.std((0, 1, 2)) + 1e-5)
+        x = downsample(x.astype(self.dtype), kernel.astype(self.dtype), self.stride).astype(jnp.float32)
+
+        # Bias, norm and FiLM are each affine in x, so they are folded into one scale and shift for each channel.
+        def over_groups(channels: jax.Array) -> jax.Array:
+            return channels.reshape(len(x), self.groups, -1).mean(-1).repeat(channels.shape[1] // self.groups, axis=1)
+
+        mean = x.mean((1, 2))
+        centre = over_groups(mean + self.bias[...]) - self.bias[...]
+        variance = over_groups(jnp.maximum((x * x).mean((1, 2)) - mean**2, 0) + (mean - centre) ** 2)
+        scale = self.scale[...] * jax.lax.rsqrt(variance + 1e-6)
+        shift = self.shift[...] - centre * scale
         if self.film is not None and condition is not None:
-            scale, shift = jnp.split(self.film(condition)[:, None, None], 2, axis=-1)
-            x = x * (1 + scale) + shift
-        return nnx.relu(x)
+            gain, offset = jnp.split(self.film(condition), 2, axis=-1)
+            scale, shift = scale * (1 + gain), shift * (1 + gain) + offset
+        return nnx.relu(x * scale[:, None, None] + shift[:, None, None])
 
 
 class Stem(nnx.Module):
-    """`condition` is the width of the vector that modulates each stage, or 0 for none."""
+    """`stages` holds each one's channels and stride. `condition` is the width of FiLM's input, or 0 for no FiLM."""
 
     def __init__(
-        self, channels: int, features: Sequence[int], outputs: int, groups: int, condition: int, *, dtype: DTypeLike, rngs: nnx.Rngs
+        self, channels: int, stages: Sequence[tuple[int, int]], outputs: int, groups: int, condition: int, *, dtype: DTypeLike, rngs: nnx.Rngs
     ) -> None:
-        sizes = zip([channels, *features], features, strict=False)
-        self.stages = nnx.List([Stage(a, b, groups, condition, dtype=dtype, rngs=rngs) for a, b in sizes])
-        self.embedding = nnx.Linear(features[-1], outputs, dtype=dtype, rngs=rngs)
+        self.stages = nnx.List[Stage]()
+        for features, stride in stages:
+            self.stages.append(Stage(channels, features, stride, groups, condition, dtype=dtype, rngs=rngs))
+            channels = features
+        self.embedding = nnx.Linear(channels, outputs, dtype=dtype, rngs=rngs)
 
     def __call__(self, x: jax.Array, condition: jax.Array | None = None) -> jax.Array:
-        """`[N, height, width, channels]` to `[N, tokens, outputs]`; each stage halves the height and width."""
+        """`[N, height, width, channels]` and `[N, condition]` to `[N, tokens, outputs]`."""
         for stage in self.stages:
             x = stage(x, condition)
         return self.embedding(x.reshape(len(x), -1, x.shape[-1]))

@@ -8,6 +8,7 @@ from octojax.training.config import Config, OptimizerConfig
 
 
 def small() -> Config:
+    """Octo-Small 1.5."""
     colour = Augmentation(brightness=0.1, contrast=0.1, saturation=0.1, hue=0.05)
     crop_and_colour = colour.model_copy(update={"crop_area": (0.8, 1.0), "crop_ratio": (0.9, 1.1)})
     cameras = {
@@ -18,6 +19,7 @@ def small() -> Config:
 
 
 def base() -> Config:
+    """Octo-Base 1.5."""
     return small().model_copy(update={"model": OctoConfig(width=768, heads=12, mlp_width=3072)})
 
 
@@ -30,7 +32,7 @@ def tiny() -> Config:
             heads=4,
             mlp_width=128,
             repeat_language=False,
-            stem=StemConfig(features=(16, 32, 64, 64), width=64, groups=1, film=True),
+            stem=StemConfig(features=(32, 48, 64), first_stride=4, width=64, groups=1, film=True),
             head=RegressionConfig(width=128, blocks=2),
         ),
         data=DataConfig(

@@ -1,0 +1,6 @@
+"""`python -m octojax`."""
+
+from octojax.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,28 @@
+"""Strided convolution that is quick to differentiate on every platform."""
+
+import jax
+import jax.numpy as jnp
+
+
+def downsample(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """Convolves `[N, H, W, C]` with `[k, k, C, F]` into `[N, H / stride, W / stride, F]`.
+
+    `k` is the stride, or one more, in which case the image is padded with zeros above and to the left.
+    """
+    overlap = len(kernel) - stride
+    if jax.default_backend() != "cpu":
+        padding = [(overlap, 0)] * 2
+        return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+    # Inside a loop, XLA's CPU backend differentiates a convolution some twenty times slower than this product.
+    size, height, width, channels = x.shape
+    cells = x.reshape(size, height // stride, stride, width // stride, stride * channels)
+    if overlap:
+        left = jnp.pad(cells[..., :-1, -channels:], [(0, 0), (0, 0), (0, 0), (1, 0), (0, 0)])
+        cells = jnp.concatenate([left, cells], axis=-1)
+    rows = [cells[:, :, row] for row in range(stride)]
+    if overlap:
+        rows.insert(0, jnp.pad(rows[-1][:, :-1], [(0, 0), (1, 0), (0, 0), (0, 0)]))
+    patches = jnp.concatenate(rows, axis=-1)
+    product = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, kernel.shape[-1])
+    return product.reshape(*patches.shape[:-1], -1)
