@@ -33,7 +33,9 @@ def loader(settings):
         "random_hue": [0.05],
     }
     crop = {"random_resized_crop": {"scale": [0.8, 1.0], "ratio": [0.9, 1.1]}}
-    augment = {name: {**ops, "augment_order": list(ops)} for name, ops in [("primary", crop | colour), ("wrist", colour)]}
+    augment = {
+        name: {**ops, "augment_order": list(ops)} for name, ops in [("primary", crop | colour), ("wrist", colour)]
+    }
     source = {
         "name": "bridge_dataset",
         "data_dir": settings["data_dir"],
@@ -82,7 +84,12 @@ def build(size):
     observation["timestep_pad_mask"] = np.ones((size, 2), bool)
     task["pad_mask_dict"] = {key: np.ones(size, bool) for key in task}
     actions = rng.normal(size=(size, 2, 4, 7)).astype(np.float32)
-    batch = {"observation": observation, "task": task, "action": actions, "action_pad_mask": np.ones_like(actions, bool)}
+    batch = {
+        "observation": observation,
+        "task": task,
+        "action": actions,
+        "action_pad_mask": np.ones_like(actions, bool),
+    }
 
     width, trunk = transformer.common_transformer_sizes("vit_s")
     stem = ModuleSpec.create(vit_encoders.SmallStem16)

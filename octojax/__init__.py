@@ -49,7 +49,12 @@ def batches(
 
 
 def train(
-    recipe: Recipe, data: Sequence[Data] = (), *, out: str | Path, overrides: Mapping[str, Any] | None = None, **settings: Any
+    recipe: Recipe,
+    data: Sequence[Data] = (),
+    *,
+    out: str | Path,
+    overrides: Mapping[str, Any] | None = None,
+    **settings: Any,
 ) -> Path:
     """Trains a recipe in the run folder `out`, or resumes it there. The other arguments are those of `batches`."""
     from octojax.recipes import resolve

@@ -10,7 +10,10 @@ import typer
 from octojax.errors import OctojaxError
 
 app = typer.Typer(
-    help="Pretrain generalist robot policies.", add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+    help="Pretrain generalist robot policies.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
 )
 data_app = typer.Typer(help="Look at datasets.", no_args_is_help=True)
 app.add_typer(data_app, name="data")
@@ -72,14 +75,17 @@ def train(
     recipe: Annotated[str, typer.Argument(metavar="RECIPE|FILE", help="A recipe's name, or an experiment file.")],
     out: Annotated[Path, typer.Option(help="The run folder. The same command run again resumes in it.")],
     data: Annotated[list[str] | None, typer.Option(metavar="DATA[=WEIGHT]", help="A dataset. Repeat to mix.")] = None,
-    robot: Annotated[str | None, typer.Option(help="A robot spec file or built-in robot, for a single dataset.")] = None,
+    robot: Annotated[
+        str | None, typer.Option(help="A robot spec file or built-in robot, for a single dataset.")
+    ] = None,
     steps: int | None = None,
     batch_size: Annotated[int | None, typer.Option(help="Over all devices.")] = None,
     seed: int | None = None,
     log_every: int | None = None,
     save_every: int | None = None,
     assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any config key, such as model.head.kind=flow.")
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Any config key, such as model.head.kind=flow."),
     ] = None,
 ) -> None:
     """Pretrain a recipe on a mixture of datasets."""

@@ -37,7 +37,9 @@ class Results:
 
         rows = {skill: (self.told, skill) for skill in (*SKILLS, "all")}
         rows["all, with another scene's instruction"] = (self.swapped, "all")
-        return {name: {robot: rate(of, robot, skill) for robot in (*ROBOTS, "all")} for name, (of, skill) in rows.items()}
+        return {
+            name: {robot: rate(of, robot, skill) for robot in (*ROBOTS, "all")} for name, (of, skill) in rows.items()
+        }
 
     def to_json(self) -> dict[str, Any]:
         return {task: {robot: rate.to_json() for robot, rate in row.items()} for task, row in self.rates().items()}

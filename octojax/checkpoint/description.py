@@ -34,7 +34,9 @@ class Description(Record):
     @classmethod
     def read(cls, stored: dict[str, Any], origin: str) -> Self:
         if (version := stored.get("format_version")) != FORMAT_VERSION:
-            raise OctojaxError(f"{origin} has format version {version}, and this octojax reads {FORMAT_VERSION}. Upgrade it.")
+            raise OctojaxError(
+                f"{origin} has format version {version}, and this octojax reads {FORMAT_VERSION}. Upgrade it."
+            )
         return cls.parse(stored, origin)
 
     def blueprint(self, dtype: DTypeLike) -> Blueprint[Model]:

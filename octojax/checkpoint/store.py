@@ -49,7 +49,9 @@ class Checkpoint:
             yield self.path / item
         except Exception as error:  # Orbax wraps TensorStore's errors in a bare Exception
             reason = str(error).partition("\n")[0][:200]
-            raise OctojaxError(f"{self.path / item} is damaged: {reason}. Use an earlier step, or a good copy.") from error
+            raise OctojaxError(
+                f"{self.path / item} is damaged: {reason}. Use an earlier step, or a good copy."
+            ) from error
 
     def json(self, item: str) -> dict[str, Any]:
         with self._reading(item) as path:

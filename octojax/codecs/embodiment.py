@@ -47,7 +47,9 @@ class VectorCodec(Record):
         """The column of each of the robot's values. A component narrower than its slot fills the start."""
         starts = dict(zip((slot.name for slot in slots), np.cumsum([0, *(slot.size for slot in slots)]), strict=False))
         return tuple(
-            int(starts[slot_name(robot, name, part)]) + i for name, part in parts.items() for i in range(part.model_size)
+            int(starts[slot_name(robot, name, part)]) + i
+            for name, part in parts.items()
+            for i in range(part.model_size)
         )
 
     @property

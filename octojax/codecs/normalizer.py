@@ -51,7 +51,11 @@ class Normalizer(Record):
             return np.stack([(high + low) / 2, (high - low) / 2])
 
         whole = spanning(s["min"], s["max"])
-        chosen = {"z-score": np.stack([s["mean"], s["std"]]), "quantile": spanning(s["q01"], s["q99"]), "min-max": whole}
+        chosen = {
+            "z-score": np.stack([s["mean"], s["std"]]),
+            "quantile": spanning(s["q01"], s["q99"]),
+            "min-max": whole,
+        }
         # A column that seldom moves has a tiny spread, which would put all of its real motion out of range.
         offset, scale = np.where(s["q01"] == s["q99"], whole, chosen[method])
         scale = np.maximum(scale, np.maximum(s["q999"] - offset, offset - s["q001"]) / ACTION_RANGE)

@@ -17,7 +17,9 @@ _MAX_THREADS = 8
 class Loader:
     """`loader[step]` is that step's batch, or just `rows` of it."""
 
-    def __init__(self, mixture: Mixture, batch_size: int, seed: int, *, augment: bool = True, rows: range | None = None) -> None:
+    def __init__(
+        self, mixture: Mixture, batch_size: int, seed: int, *, augment: bool = True, rows: range | None = None
+    ) -> None:
         self.mixture, self.batch_size = mixture, batch_size
         self._rows = np.arange(batch_size) if rows is None else np.array(rows)
         self._builders = [WindowBuilder(mixture, number, seed, augment) for number in range(len(mixture.sources))]
@@ -55,5 +57,7 @@ def validation_batches(mixture: Mixture, number: int, frames: int, batch_size: i
     split, builder = mixture.sources[number].validation, WindowBuilder(mixture, number, seed=0, augment=False)
     for start in range(0, count := min(frames, len(split)), batch_size):
         batch, draws = mixture.layout.blank(batch_size), np.arange(start, min(start + batch_size, count))
-        builder.fill(batch, draws - start, split.places(order.shuffle(order.stream_key("validation"), draws, len(split))), draws)
+        builder.fill(
+            batch, draws - start, split.places(order.shuffle(order.stream_key("validation"), draws, len(split))), draws
+        )
         yield batch

@@ -106,7 +106,9 @@ class Mixture:
     def _embodiment(self, source: Source, cameras: dict[str, str]) -> Embodiment:
         def codec(parts: Mapping[str, Component], statistics: Statistics, slots: tuple[Slot, ...]) -> VectorCodec:
             statistics = statistics if parts else Statistics.of(np.empty((0, 0)))
-            grippers = np.array([part.kind == "gripper" for part in parts.values() for _ in range(part.model_size)], bool)
+            grippers = np.array(
+                [part.kind == "gripper" for part in parts.values() for _ in range(part.model_size)], bool
+            )
             return VectorCodec(
                 statistics=statistics,
                 normalizer=Normalizer.fit(statistics, self.config.normalization, grippers),
@@ -118,7 +120,9 @@ class Mixture:
             spec=source.spec,
             cameras=cameras,
             depths={name: name for name in self.config.depths if name in source.spec.depths},
-            state_fields={part.field: source.dataset.array(part.field)[0].size for part in self._state(source).values()},
+            state_fields={
+                part.field: source.dataset.array(part.field)[0].size for part in self._state(source).values()
+            },
             state=codec(self._state(source), source.statistics["state"], self.layout.state_slots),
             action=codec(source.spec.action, source.statistics["action"], self.layout.action_slots),
             language=self._uses_language(source),

@@ -55,7 +55,9 @@ class Source:
         self.instructions = [text.strip() for text in texts]
         counts = np.array([len(self.train)])
         if ids is not None:
-            counts = np.bincount(ids[self.steps["stored"][np.repeat(train, self.steps["lengths"])]], minlength=len(texts))
+            counts = np.bincount(
+                ids[self.steps["stored"][np.repeat(train, self.steps["lengths"])]], minlength=len(texts)
+            )
         self.language_share = float(counts[[bool(text) for text in self.instructions]].sum() / len(self.train))
         """The share of training steps that have an instruction."""
 

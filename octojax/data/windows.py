@@ -23,7 +23,11 @@ class WindowBuilder:
 
     def __init__(self, mixture: Mixture, number: int, seed: int, augment: bool) -> None:
         self._config, self._layout, self._number, self._augment = mixture.config, mixture.layout, number, augment
-        self._source, self._body, self._prompts = mixture.sources[number], mixture.embodiments[number], mixture.prompts[number]
+        self._source, self._body, self._prompts = (
+            mixture.sources[number],
+            mixture.embodiments[number],
+            mixture.prompts[number],
+        )
         self._key = partial(order.stream_key, seed, self._source.name)
 
     def fill(self, batch: Batch, rows: np.ndarray, places: Places, draws: np.ndarray) -> None:
@@ -53,7 +57,9 @@ class WindowBuilder:
         for slot in body.depths:
             self._fill_depth(batch, slot, rows, frames[:, :-1], present, draws)
 
-    def _fill_task(self, batch: Batch, rows: np.ndarray, places: Places, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _fill_task(
+        self, batch: Batch, rows: np.ndarray, places: Places, draws: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Writes the instructions. Returns a later step `[N]` of each episode, and whether it is the goal `[N]`."""
         config, chance = self._config, order.uniform(self._key("task"), draws, 4)
         prompt = self._source.instruction_ids(places.step)

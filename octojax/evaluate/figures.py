@@ -19,7 +19,9 @@ def plot_curves(lines: Sequence[Mapping[str, float]], path: Path) -> None:
     for number, name in enumerate(names):
         for key, style, label in ((f"loss/{name}", "-", name), (f"validation/loss/{name}", "o", f"{name}, held out")):
             if points := [(line["step"], line[key]) for line in lines if key in line]:
-                axes.plot(*zip(*points, strict=True), style, color=f"C{number}", label=label.replace("$", r"\$"), markersize=4)
+                axes.plot(
+                    *zip(*points, strict=True), style, color=f"C{number}", label=label.replace("$", r"\$"), markersize=4
+                )
     axes.set(xlabel="step", ylabel="loss", ylim=(0, None))
     axes.grid(alpha=0.3)
     axes.legend()

@@ -20,7 +20,9 @@ class Head(Protocol):
         """Chunks `[B, H, A]` from `context` `[B, width]`. `mask` `[B, A]` marks the columns that the robot has."""
 
 
-def _draw(sampler: Callable[..., jax.Array], keys: jax.Array, shape: tuple[int, ...], draw: int | jax.Array) -> jax.Array:
+def _draw(
+    sampler: Callable[..., jax.Array], keys: jax.Array, shape: tuple[int, ...], draw: int | jax.Array
+) -> jax.Array:
     """`shape` starts with B. Each row comes from its own key, and different `draw` numbers are independent."""
     return jax.vmap(lambda key: sampler(jax.random.fold_in(key, draw), shape[1:]))(keys)
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from octojax.heads.config import DiffusionConfig, HeadConfig
 from octojax.schema import Record
@@ -17,6 +17,8 @@ class StemConfig(Record):
     groups: PositiveInt = 32
     film: bool = False
     """Whether the instruction scales and shifts each stage's features."""
+    keypoints: NonNegativeInt = 0
+    """Pools each image into one token that holds this many spatial-softmax points. 0 keeps a token for each patch."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -54,8 +54,8 @@ class ImageEncoder(nnx.Module):
         patch = math.prod(stride for _, stride in stages)
         if size[0] % patch or size[1] % patch:
             raise OctojaxError(f"An image's height and width must be multiples of {patch} for this stem, not {size}.")
-        tokens = math.prod(size) // patch**2
-        self.stem = Stem(channels, stages, stem.width, stem.groups, condition, dtype=dtype, rngs=rngs)
+        tokens = 1 if stem.keypoints else math.prod(size) // patch**2
+        self.stem = Stem(channels, stages, stem.width, stem.groups, condition, stem.keypoints, dtype=dtype, rngs=rngs)
         self.projection = Projection(stem.width, (config.max_history, tokens), config.width, dtype, rngs)
 
     def __call__(self, frames: jax.Array, condition: jax.Array | None) -> jax.Array:
@@ -66,21 +66,31 @@ class ImageEncoder(nnx.Module):
 
 
 class Octo(nnx.Module):
-    def __init__(self, config: OctoConfig, layout: Layout, text_width: int | None, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self, config: OctoConfig, layout: Layout, text_width: int | None, *, dtype: DTypeLike, rngs: nnx.Rngs
+    ) -> None:
         if layout.history > config.max_history:
             raise OctojaxError(f"data.history is {layout.history}, above model.max_history ({config.max_history}).")
         self.config, width = config, config.width
         text_inputs = (text_width or width) if layout.prompt_length else 0
-        self.words = nnx.Embed(layout.vocabulary, width, embedding_init=nnx.initializers.normal(1), rngs=rngs) if text_inputs and not text_width else None
+        self.words = (
+            nnx.Embed(layout.vocabulary, width, embedding_init=nnx.initializers.normal(1), rngs=rngs)
+            if text_inputs and not text_width
+            else None
+        )
         self.language = Projection(text_inputs, (layout.prompt_length,), width, dtype, rngs) if text_inputs else None
 
         def encoders(sizes: dict[str, tuple[int, int]], channels: int) -> nnx.Dict:
             condition = text_inputs if config.stem.film else 0
-            return nnx.Dict({name: ImageEncoder(config, sizes[name], channels, condition, dtype, rngs) for name in sorted(sizes)})
+            return nnx.Dict(
+                {name: ImageEncoder(config, sizes[name], channels, condition, dtype, rngs) for name in sorted(sizes)}
+            )
 
         self.cameras, self.depths = encoders(layout.cameras, 6 if layout.goals else 3), encoders(layout.depths, 1)
         state_inputs = 2 * layout.state_width
-        self.state = Projection(state_inputs, (config.max_history, 1), width, jnp.float32, rngs) if state_inputs else None
+        self.state = (
+            Projection(state_inputs, (config.max_history, 1), width, jnp.float32, rngs) if state_inputs else None
+        )
         self.readout = _positions(rngs, config.max_history, 1, width)
         self.transformer = Transformer(config.depth, width, config.heads, config.mlp_width, dtype=dtype, rngs=rngs)
         self.head = build_head(config.head, width, (layout.horizon, layout.action_width), rngs)
@@ -104,7 +114,9 @@ class Octo(nnx.Module):
             groups.append(Tokens.group(readout, jnp.array(True), t + 1, _READOUT_BRANCH))
         return Tokens.join(groups)
 
-    def _sense(self, observation: Observation, task: Task, condition: jax.Array | None) -> list[tuple[jax.Array, jax.Array]]:
+    def _sense(
+        self, observation: Observation, task: Task, condition: jax.Array | None
+    ) -> list[tuple[jax.Array, jax.Array]]:
         """Tokens `[B, T, n, width]` and their validity `[B, T]` for each camera, each depth camera and the state."""
         sensors, steps = [], observation.step_mask
         for name, encoder in sorted(self.cameras.items()):
@@ -115,7 +127,9 @@ class Octo(nnx.Module):
             sensors.append((encoder(frames / 127.5 - 1, condition), observation.image_masks[name] & steps))
         for name, encoder in sorted(self.depths.items()):
             valid = observation.depth_masks[name] & steps
-            sensors.append((encoder(2 * jnp.log1p(_keep(valid, observation.depths[name]))[..., None] - 1, condition), valid))
+            sensors.append(
+                (encoder(2 * jnp.log1p(_keep(valid, observation.depths[name]))[..., None] - 1, condition), valid)
+            )
         if self.state is not None:
             mask = observation.state_mask & steps[..., None]
             state = jnp.concatenate([_keep(mask, observation.state), mask], axis=-1)

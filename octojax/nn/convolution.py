@@ -12,7 +12,9 @@ def downsample(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     overlap = len(kernel) - stride
     if jax.default_backend() != "cpu":
         padding = [(overlap, 0)] * 2
-        return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+        return jax.lax.conv_general_dilated(
+            x, kernel, (stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
+        )
 
     # Inside a loop, XLA's CPU backend differentiates a convolution some twenty times slower than this product.
     size, height, width, channels = x.shape

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax.typing import DTypeLike
 
@@ -46,20 +47,49 @@ class Stage(nnx.Module):
         return nnx.relu(x * scale[:, None, None] + shift[:, None, None])
 
 
+class Keypoints(nnx.Module):
+    """Spatial softmax (Levine et al., 2016): the expected position under each of several learned heat maps."""
+
+    def __init__(self, channels: int, count: int, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        self.heat = nnx.Linear(channels, count, use_bias=False, dtype=dtype, rngs=rngs)
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        """`[N, height, width, channels]` to `[N, 2 * count]`, with -1 and 1 at the map's outermost cells."""
+        size, height, width, channels = x.shape
+        grid = np.mgrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j].reshape(2, -1)
+        heat = nnx.softmax(self.heat(x.reshape(size, -1, channels)).astype(jnp.float32), axis=1)
+        return jnp.einsum("cp,npk->nck", grid, heat).reshape(size, -1)
+
+
 class Stem(nnx.Module):
-    """`stages` holds each one's channels and stride. `condition` is the width of FiLM's input, or 0 for no FiLM."""
+    """`stages` holds each one's channels and stride. `condition` is the width of FiLM's input, or 0 for no FiLM.
+
+    There is a token for each cell of the last stage, or with `keypoints` a single token that holds that many.
+    """
 
     def __init__(
-        self, channels: int, stages: Sequence[tuple[int, int]], outputs: int, groups: int, condition: int, *, dtype: DTypeLike, rngs: nnx.Rngs
+        self,
+        channels: int,
+        stages: Sequence[tuple[int, int]],
+        outputs: int,
+        groups: int,
+        condition: int,
+        keypoints: int,
+        *,
+        dtype: DTypeLike,
+        rngs: nnx.Rngs,
     ) -> None:
         self.stages = nnx.List[Stage]()
         for features, stride in stages:
             self.stages.append(Stage(channels, features, stride, groups, condition, dtype=dtype, rngs=rngs))
             channels = features
-        self.embedding = nnx.Linear(channels, outputs, dtype=dtype, rngs=rngs)
+        self.keypoints = Keypoints(channels, keypoints, dtype=dtype, rngs=rngs) if keypoints else None
+        self.embedding = nnx.Linear(2 * keypoints or channels, outputs, dtype=dtype, rngs=rngs)
 
     def __call__(self, x: jax.Array, condition: jax.Array | None = None) -> jax.Array:
         """`[N, height, width, channels]` and `[N, condition]` to `[N, tokens, outputs]`."""
         for stage in self.stages:
             x = stage(x, condition)
+        if self.keypoints is not None:
+            x = self.keypoints(x)
         return self.embedding(x.reshape(len(x), -1, x.shape[-1]))

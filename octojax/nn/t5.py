@@ -76,7 +76,9 @@ class T5Encoder(nnx.Module):
     def __call__(self, tokens: jax.Array, mask: jax.Array) -> jax.Array:
         """Ids and their mask `[B, L]` to `[B, L, d_model]`."""
         config = self.config
-        buckets = _buckets(tokens.shape[1], config.relative_attention_num_buckets, config.relative_attention_max_distance)
+        buckets = _buckets(
+            tokens.shape[1], config.relative_attention_num_buckets, config.relative_attention_max_distance
+        )
         x, bias = self.words(tokens), self.distances(jnp.asarray(buckets)).transpose(2, 0, 1)
         for layer in self.layers:
             x = layer(x, mask, bias)

@@ -39,7 +39,9 @@ class Policy:
         blueprint.bind(weights)  # a missing or misshapen weight fails now, and not at the first prediction
 
         def sample(weights: Weights, observation: Observation, task: Task, mask: jax.Array, seed: int) -> jax.Array:
-            return blueprint.bind(weights).sample(observation, task, mask, jax.random.split(jax.random.key(seed), len(mask)))
+            return blueprint.bind(weights).sample(
+                observation, task, mask, jax.random.split(jax.random.key(seed), len(mask))
+            )
 
         self._sample = jax.jit(sample)
 

@@ -15,7 +15,9 @@ def small() -> Config:
         "primary": CameraConfig(size=(256, 256), augment=crop_and_colour),
         "wrist": CameraConfig(size=(128, 128), augment=colour),
     }
-    return Config(model=OctoConfig(), data=DataConfig(cameras=cameras, language=LanguageConfig(encoder="google-t5/t5-base")))
+    return Config(
+        model=OctoConfig(), data=DataConfig(cameras=cameras, language=LanguageConfig(encoder="google-t5/t5-base"))
+    )
 
 
 def base() -> Config:
@@ -32,7 +34,7 @@ def tiny() -> Config:
             heads=4,
             mlp_width=128,
             repeat_language=False,
-            stem=StemConfig(features=(32, 48, 64), first_stride=4, width=64, groups=1, film=True),
+            stem=StemConfig(features=(32,), first_stride=4, width=64, groups=1, film=True, keypoints=16),
             head=RegressionConfig(width=128, blocks=2),
         ),
         data=DataConfig(
@@ -42,8 +44,10 @@ def tiny() -> Config:
             language=LanguageConfig(min_tokens=8),
             goal_share=0,
         ),
-        optimizer=OptimizerConfig(learning_rate=2e-3, schedule="linear", warmup_steps=100, betas=(0.9, 0.95), weight_decay=0.01),
-        steps=5000,
+        optimizer=OptimizerConfig(
+            learning_rate=2e-3, schedule="linear", warmup_steps=100, betas=(0.9, 0.95), weight_decay=0.01
+        ),
+        steps=7000,
         batch_size=64,
         save_every=1000,
         validate_every=1000,

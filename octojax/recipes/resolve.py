@@ -25,9 +25,7 @@ def get(name: str) -> ConfigDict:
     return ConfigDict(RECIPES[name]().model_dump(), type_safe=False)
 
 
-def resolve(
-    recipe: Recipe, data: Sequence[Data] | Data = (), overrides: Mapping[str, Any] | None = None
-) -> Config:
+def resolve(recipe: Recipe, data: Sequence[Data] | Data = (), overrides: Mapping[str, Any] | None = None) -> Config:
     """`data` replaces the recipe's sources. `overrides` has values by dotted key, such as `model.head.kind`."""
     values = _load(recipe).to_dict()
     if data := [data] if isinstance(data, str | os.PathLike | Mapping) else data:
@@ -50,7 +48,9 @@ def _load(recipe: Recipe) -> ConfigDict:
     except (AttributeError, KeyError, NameError, SyntaxError) as error:
         raise OctojaxError(f"{path} failed with {type(error).__name__}: {error}") from None
     if not isinstance(config, ConfigDict):
-        raise OctojaxError(f"{path} must define get_config(), returning a ConfigDict such as octojax.recipes.get(NAME).")
+        raise OctojaxError(
+            f"{path} must define get_config(), returning a ConfigDict such as octojax.recipes.get(NAME)."
+        )
     return config
 
 

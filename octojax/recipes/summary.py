@@ -33,6 +33,8 @@ def summaries() -> list[dict[str, Any]]:
     found = []
     for name, recipe in RECIPES.items():
         config = recipe()
-        model = model_blueprint(config.model, nominal_layout(config), _TEXT_WIDTHS[config.data.language.encoder], jnp.float32)
+        model = model_blueprint(
+            config.model, nominal_layout(config), _TEXT_WIDTHS[config.data.language.encoder], jnp.float32
+        )
         found.append({"name": name, "parameters": model.parameters, "about": recipe.__doc__})
     return found

@@ -1,7 +1,7 @@
 """Top-down pictures of a scene, drawn with OpenCV at sub-pixel precision."""
 
-import numpy as np
 import cv2
+import numpy as np
 
 from octojax.sim.robots import Robot
 from octojax.sim.scene import HALF_TABLE, OBJECT_HEIGHT, OBJECT_RADIUS, TARGET_RADIUS, Scene, Thing, Tool
@@ -47,7 +47,9 @@ class _Canvas:
         cv2.fillConvexPoly(self.pixels, self._project(points), colour, self._line, _SHIFT)
 
     def line(self, points: np.ndarray, colour: tuple[float, ...]) -> None:
-        cv2.polylines(self.pixels, [self._project(points)], False, colour, 1 + len(self.pixels) // 128, self._line, _SHIFT)
+        cv2.polylines(
+            self.pixels, [self._project(points)], False, colour, 1 + len(self.pixels) // 128, self._line, _SHIFT
+        )
 
 
 def _outline(thing: Thing) -> np.ndarray:

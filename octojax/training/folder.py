@@ -50,7 +50,11 @@ def claim(run: Path, config: Config, mixture: Mixture) -> Iterator[store.Checkpo
     except Timeout:
         raise OctojaxError(f"Another job is training in {run}. Wait for it, or choose another --out.") from None
     with lock:
-        record = {"format_version": FORMAT_VERSION, "config": config.model_dump(mode="json"), "identity": _identity(config, mixture)}
+        record = {
+            "format_version": FORMAT_VERSION,
+            "config": config.model_dump(mode="json"),
+            "identity": _identity(config, mixture),
+        }
         latest = None
         if (run / RUN).exists():
             stored = _read(run / RUN)
@@ -75,9 +79,9 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _check_same_run(run: Path, was: dict[str, Any], now: dict[str, Any]) -> None:
-    if changes := [f"  {key}: was {was[key]}, now {now[key]}" for key in now if key in was and was[key] != now[key]] or [
-        f"  {key}: {'added' if key in now else 'removed'}" for key in sorted(was.keys() ^ now.keys())
-    ]:
+    if changes := [
+        f"  {key}: was {was[key]}, now {now[key]}" for key in now if key in was and was[key] != now[key]
+    ] or [f"  {key}: {'added' if key in now else 'removed'}" for key in sorted(was.keys() ^ now.keys())]:
         more = [f"  and {len(changes) - 6} more"] if len(changes) > 6 else []
         lines = [f"{run} holds a different run:", *changes[:6], *more]
         raise OctojaxError("\n".join([*lines, "Choose another --out, or repeat that run's settings to resume it."]))

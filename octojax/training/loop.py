@@ -83,7 +83,9 @@ class _Run:
         with ExitStack() as stack:
             log = stack.enter_context(closing(MetricsLog(self.out, start)))
             manager = stack.enter_context(store.saving(self.out, config.keep_checkpoints))
-            stream = stack.enter_context(closing(Loader(self.mixture, config.batch_size, config.seed).stream(start, config.steps)))
+            stream = stack.enter_context(
+                closing(Loader(self.mixture, config.batch_size, config.seed).stream(start, config.steps))
+            )
             bar = stack.enter_context(progress_bar())
             task = bar.add_task("Training", total=config.steps, completed=start)
             batches, unread, since, clock = self._fetch(stream), [], start, time.perf_counter()
@@ -152,7 +154,9 @@ class _Run:
         line, size = {}, self.config.batch_size // self.trainer.pieces
         for number, name in enumerate(self.mixture.names):
             batches = validation_batches(self.mixture, number, self.config.validation_frames, size)
-            parts = [self.trainer.validate(state.policy_weights, self._place(x), i * size) for i, x in enumerate(batches)]
+            parts = [
+                self.trainer.validate(state.policy_weights, self._place(x), i * size) for i, x in enumerate(batches)
+            ]
             if parts:
                 sums = jax.tree.map(lambda *values: np.sum(values, dtype=np.float64), *jax.device_get(parts))
                 means = {term: float(total / max(weight, 1)) for term, (total, weight) in sums.items()}
@@ -167,16 +171,26 @@ class _Run:
         arrays = {"weights": state.policy_weights, "training": _training_arrays(state)}
         if self.text_encoder:
             arrays["text_encoder"] = self.text_encoder.weights
-        store.save(manager, step, {"description": self.description.model_dump(mode="json"), "progress": progress}, arrays)
+        store.save(
+            manager, step, {"description": self.description.model_dump(mode="json"), "progress": progress}, arrays
+        )
         self.saved_step = step
 
     def _restore(self, checkpoint: store.Checkpoint) -> TrainState:
-        progress, weights, arrays = checkpoint.json("progress"), checkpoint.arrays("weights"), checkpoint.arrays("training")
+        progress, weights, arrays = (
+            checkpoint.json("progress"),
+            checkpoint.arrays("weights"),
+            checkpoint.arrays("training"),
+        )
         self.tally, self.saved_step = Tally(self.mixture.names, progress["tally"]), progress["step"]
         say(f"Resuming from step {self.saved_step}")
         shapes = jax.eval_shape(self.trainer.initialize)
         raw, averaged = shapes._replace(average=None), shapes.average is not None
         if not averaged:
             arrays |= {f"weights/{name}": x for name, x in weights.items()}
-        state = jax.tree.map_with_path(lambda path, _: arrays[jax.tree_util.keystr(path, simple=True, separator="/")], raw)
-        return jax.device_put(state._replace(average=weights if averaged else None), sharding.replicated(self.trainer.mesh))
+        state = jax.tree.map_with_path(
+            lambda path, _: arrays[jax.tree_util.keystr(path, simple=True, separator="/")], raw
+        )
+        return jax.device_put(
+            state._replace(average=weights if averaged else None), sharding.replicated(self.trainer.mesh)
+        )

@@ -42,7 +42,9 @@ def _pieces(config: Config, layout: Layout, devices: int) -> int:
     rows, left_over = divmod(config.batch_size, devices)
     if left_over or rows % (config.accumulation or 1):
         accumulation = f" times accumulation ({config.accumulation})" if config.accumulation else ""
-        raise OctojaxError(f"batch_size ({config.batch_size}) must be a multiple of the devices ({devices}){accumulation}.")
+        raise OctojaxError(
+            f"batch_size ({config.batch_size}) must be a multiple of the devices ({devices}){accumulation}."
+        )
     if config.accumulation or jax.default_backend() != "cpu":
         return config.accumulation or 1
     pixels = layout.history * sum(h * w for h, w in (*layout.cameras.values(), *layout.depths.values()))
@@ -95,7 +97,9 @@ class Trainer:
     def _gradients(self, weights: Weights, batch: Batch, keys: jax.Array) -> tuple[Weights, dict[str, Term]]:
         """The gradient of the whole batch's masked means, summed piece by piece, and each row's terms."""
         # A piece takes every n-th row, so that each device already holds its part of it.
-        pieces = jax.tree.map(lambda x: x.reshape(len(x) // self.pieces, self.pieces, *x.shape[1:]).swapaxes(0, 1), (batch, keys))
+        pieces = jax.tree.map(
+            lambda x: x.reshape(len(x) // self.pieces, self.pieces, *x.shape[1:]).swapaxes(0, 1), (batch, keys)
+        )
         # Counts depend on the masks alone, so the compiler drops the model from this pass.
         counts = jax.lax.map(lambda piece: {k: t.weight for k, t in self._loss(weights, *piece).items()}, pieces)
 

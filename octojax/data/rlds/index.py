@@ -74,7 +74,9 @@ def _parse(
         except ValueError as error:
             raise ValueError(f"in '{name}', {error}") from None
     if len(lengths := {len(column): name for name, column in columns.items()}) != 1:
-        raise ValueError("its fields differ in length: " + ", ".join(f"'{name}' has {n}" for n, name in lengths.items()))
+        raise ValueError(
+            "its fields differ in length: " + ", ".join(f"'{name}' has {n}" for n, name in lengths.items())
+        )
     return columns
 
 

@@ -58,11 +58,15 @@ def read_metadata(folder: Path) -> Metadata:
             split=split.name,
             filetype_suffix="tfrecord",
         )
-        for path, episodes in zip(template.sharded_filepaths(len(split.shard_lengths)), split.shard_lengths, strict=True):
+        for path, episodes in zip(
+            template.sharded_filepaths(len(split.shard_lengths)), split.shard_lengths, strict=True
+        ):
             if Path(path).parent != folder:
                 raise OctojaxError(f"{folder / INFO} names a shard outside its own folder: {path}")
             shards.append(Shard(file=path.name, split=split.name, episodes=episodes))
-    return Metadata(name=info.name, fields=dict(sorted(_fields(tfds, features["steps"].feature, ""))), shards=tuple(shards))
+    return Metadata(
+        name=info.name, fields=dict(sorted(_fields(tfds, features["steps"].feature, ""))), shards=tuple(shards)
+    )
 
 
 def _fields(tfds: Any, feature: Any, path: str) -> Iterator[tuple[str, Field]]:

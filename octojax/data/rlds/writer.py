@@ -41,7 +41,9 @@ def write_rlds(path: str | Path, name: str, episodes: Iterable[Episode], robot: 
         (partial := Path(scratch, _VERSION)).mkdir()
         _write(partial, name, map(_with_boundaries, episodes))
         if robot:
-            text = yaml.safe_dump(robot.model_dump(mode="json", exclude_defaults=True), sort_keys=False, default_flow_style=None)
+            text = yaml.safe_dump(
+                robot.model_dump(mode="json", exclude_defaults=True), sort_keys=False, default_flow_style=None
+            )
             (partial / ROBOT_FILE).write_text(text)
         shutil.move(partial, folder)
     return folder
@@ -87,7 +89,9 @@ def _write(folder: Path, name: str, episodes: Iterable[Episode]) -> None:
         (folder / str(number)).rename(path)
     tfds.features.FeaturesDict({"steps": tfds.features.Dataset(_features(tfds, first))}).save_config(os.fspath(folder))
     split = tfds.core.SplitInfo("train", lengths, total, template).to_proto()
-    info = tfds.core.proto.dataset_info_pb2.DatasetInfo(name=name, version=_VERSION, file_format="tfrecord", splits=[split])
+    info = tfds.core.proto.dataset_info_pb2.DatasetInfo(
+        name=name, version=_VERSION, file_format="tfrecord", splits=[split]
+    )
     (folder / INFO).write_text(tfds.core.dataset_info.get_dataset_info_json(info))
 
 

@@ -1,0 +1,30 @@
+# Each target sets up what it needs: uv in .tools, and the locked environment in .venv.
+PYTHON ?= python3
+UV = .tools/bin/uv
+# Past the newest supported Python, uv supplies one.
+INTERPRETER = $(shell $(PYTHON) -c 'import sys; print(sys.executable if sys.version_info < (3, 14) else "3.13")')
+SYNC = $(UV) sync --frozen --inexact --python "$(INTERPRETER)"
+
+.PHONY: install demo test lint
+
+install: $(UV)
+	$(SYNC)
+
+demo: install
+	.venv/bin/octojax demo
+
+test: $(UV)
+	$(SYNC) --group test --group oracles
+	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: $(UV)
+	$(SYNC) --group lint
+	$(UV) lock --check --python "$(INTERPRETER)"
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet 'uv>=0.14,<0.15'

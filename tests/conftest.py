@@ -1,0 +1,75 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+# Before anything imports JAX, TensorFlow or TFDS.
+os.environ |= {"NO_GCE_CHECK": "true", "JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "2", "COLUMNS": "200"}
+
+import octojax
+from octojax.codecs.text import TextCodec
+from octojax.sim import ROBOTS
+from octojax.sim.record import record
+from octojax.sim.scene import OBJECTS, TARGETS
+from octojax.sim.tasks import DIRECTIONS
+from tests.support import QUICK
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cache(tmp_path_factory):
+    os.environ["OCTOJAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not (folder := os.environ.get("OCTOJAX_TEST_DATA")):
+        pytest.skip("OCTOJAX_TEST_DATA does not name the folder of real files")
+    return Path(folder).absolute()
+
+
+@pytest.fixture(scope="session")
+def bridge(real_data):
+    return real_data / "rlds/bridge_dataset"
+
+
+@pytest.fixture(scope="session")
+def recordings(tmp_path_factory):
+    """A small dataset by each built-in robot."""
+    folder = tmp_path_factory.mktemp("recordings")
+    return {robot: record(folder / robot, robot, episodes=24) for robot in ROBOTS}
+
+
+@pytest.fixture
+def gantry_copy(recordings, tmp_path):
+    return Path(shutil.copytree(recordings["gantry"], tmp_path / "copy"))
+
+
+@pytest.fixture(scope="session")
+def run(recordings, tmp_path_factory):
+    """A finished run on two robots."""
+    data = [recordings["gantry"], recordings["scara"]]
+    return octojax.train("octo-tiny", data, out=tmp_path_factory.mktemp("run"), overrides=QUICK)
+
+
+@pytest.fixture(scope="session")
+def small_t5(tmp_path_factory):
+    """A folder laid out as the Hub's T5 is, with one narrow layer of random weights."""
+    folder, rng = tmp_path_factory.mktemp("t5"), np.random.default_rng(0)
+    text = TextCodec.of_words([*OBJECTS, *TARGETS, *DIRECTIONS, "reach push put the on"])
+    sizes = {"vocab_size": text.vocabulary, "d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2}
+    layer = {f"0.SelfAttention.{name}": (8, 8) for name in "qkvo"}
+    layer |= {"1.DenseReluDense.wi": (8, 8), "1.DenseReluDense.wo": (8, 8), "0.layer_norm": 8, "1.layer_norm": 8}
+    layer["0.SelfAttention.relative_attention_bias"] = (32, 2)
+    shapes = {f"encoder.block.0.layer.{name}": shape for name, shape in layer.items()}
+    shapes |= {"shared": (text.vocabulary, 8), "encoder.final_layer_norm": 8}
+    save_file(
+        {f"{name}.weight": rng.standard_normal(shape, "f") for name, shape in shapes.items()},
+        folder / "model.safetensors",
+    )
+    (folder / "config.json").write_text(json.dumps({"model_type": "t5", **sizes}))
+    (folder / "tokenizer.json").write_text(text.definition)
+    return str(folder)

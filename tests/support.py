@@ -1,0 +1,75 @@
+"""Small datasets whose every value is known, and other helpers."""
+
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+
+from octojax.data.loader import Loader
+from octojax.data.mixture import Mixture
+from octojax.data.rlds import write_rlds
+from octojax.recipes import resolve
+from octojax.robot import RobotSpec
+
+QUICK = {"steps": 6, "batch_size": 8, "log_every": 2, "save_every": 3, "validation_frames": 8, "data.history": 2}
+
+COUNTER = {
+    "name": "counter",
+    "instruction": "language_instruction",
+    "cameras": {"primary": {"field": "observation/image"}},
+    "state": {"joints": {"field": "observation/state", "columns": [0, 1], "kind": "joints"}},
+    "action": {"joints": {"field": "action", "columns": [0, 1], "kind": "joints", "mode": "absolute"}},
+}
+
+
+def counting_episode(number, length, instruction=None):
+    """State and action are (episode, step), and each frame is grey at 20 times its step, plus 10."""
+    place = np.column_stack([np.full(length, number), np.arange(length)]).astype(np.float32)
+    grey = (10 + 20 * np.arange(length)).astype(np.uint8)
+    return {
+        "observation/image": np.broadcast_to(grey[:, None, None, None], (length, 16, 16, 3)),
+        "observation/state": place,
+        "action": place,
+        "language_instruction": np.full(length, f"task {number}" if instruction is None else instruction, "U200"),
+    }
+
+
+def write_counter(path, lengths=(5, 3, 8, 1, 6), name="counter", instruction=None):
+    episodes = [counting_episode(number, length, instruction) for number, length in enumerate(lengths)]
+    return write_rlds(path, name, episodes, RobotSpec.parse(COUNTER | {"name": name}, name))
+
+
+def mixture(data, **settings):
+    """`settings` are keys under `data`, with `__` for a dot."""
+    settings = {"validation_share": 0} | settings
+    overrides = {"data." + key.replace("__", "."): value for key, value in settings.items()}
+    return Mixture(resolve("octo-tiny", data, overrides).data)
+
+
+def loader(data, batch_size=8, seed=0, **settings):
+    return Loader(mixture(data, **settings), batch_size, seed)
+
+
+def places(loader, batch):
+    """The (episode, step) of each row of a batch of counting episodes."""
+    bodies = loader.mixture.embodiments
+    rows = zip(batch.source, batch.observation.state[:, -1], strict=True)
+    return [tuple(bodies[source].state.decode(state).round().astype(int).tolist()) for source, state in rows]
+
+
+def assert_same(a, b):
+    jax.tree.map(np.testing.assert_array_equal, a, b)
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "octojax", *map(str, arguments)]
+
+
+def cli(*arguments, **environment):
+    return subprocess.run(command(*arguments), capture_output=True, text=True, env=os.environ | environment)
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
