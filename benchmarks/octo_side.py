@@ -1,27 +1,13 @@
-"""Times Octo through its public API. Runs in the peer's own interpreter, and imports nothing of ours.
+"""Octo's side of each workload, through its public API. Runs in the peer's interpreter, without octojax."""
 
-Usage: python octo_side.py WORKLOAD SETTINGS_JSON. The last line printed is a JSON list of seconds per repeat.
-"""
-
-import json
-import sys
-import time
+from typing import Any
 
 import numpy as np
 
-
-def timed(work, repeats):
-    """Seconds for each of `repeats` calls, after one that warms up."""
-    work()
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - start)
-    return seconds
+from benchmarks.sides import Settings, Work, serve
 
 
-def loader(settings):
+def loader(settings: Settings) -> Work:
     from octo.data.dataset import make_interleaved_dataset
     from octo.data.oxe.oxe_standardization_transforms import bridge_dataset_transform
     from octo.utils.spec import ModuleSpec
@@ -61,23 +47,25 @@ def loader(settings):
         },
     ).iterator()
 
-    def work():
+    def work() -> None:
         for _ in range(settings["batches"]):
             assert next(stream)["observation"]["image_wrist"].shape == (settings["batch_size"], 2, 128, 128, 3)
 
-    return timed(work, settings["repeats"])
+    return work
 
 
-def build(size):
+def build(settings: Settings) -> tuple[Any, dict[str, Any]]:
     """Octo-Small 1.5 with random weights, and a batch. Language comes as ready embeddings, as it does on our side."""
     import jax
     from octo.model.components import action_heads, tokenizers, transformer, vit_encoders
     from octo.model.octo_model import OctoModel
     from octo.utils.spec import ModuleSpec
 
-    rng = np.random.default_rng(0)
+    size, rng = settings["batch_size"], np.random.default_rng(0)
     sides = {"image_primary": 256, "image_wrist": 128}
-    observation = {key: rng.integers(256, size=(size, 2, n, n, 3), dtype=np.uint8) for key, n in sides.items()}
+    observation: dict[str, Any] = {
+        key: rng.integers(256, size=(size, 2, n, n, 3), dtype=np.uint8) for key, n in sides.items()
+    }
     task = {key: frames[:, 0] for key, frames in observation.items()}
     task["language_instruction"] = rng.normal(size=(size, 16, 768)).astype(np.float32)
     observation["pad_mask_dict"] = {key: np.ones((size, 2), bool) for key in observation}
@@ -111,54 +99,51 @@ def build(size):
         "use_correct_attention": True,
     }
     model = OctoModel.from_config({"model": config}, batch, rng=jax.random.PRNGKey(0))
-    assert sum(leaf.size for leaf in jax.tree_util.tree_leaves(model.params)) == settings_parameters()
+    assert sum(leaf.size for leaf in jax.tree_util.tree_leaves(model.params)) == settings["parameters"]
     return model, batch
 
 
-def settings_parameters():
-    return json.loads(sys.argv[2])["parameters"]
-
-
-def train(settings):
+def train(settings: Settings) -> Work:
     import jax
     from octo.utils.train_utils import TrainState, create_optimizer
 
-    model, batch = build(settings["batch_size"])
+    model, batch = build(settings)
     schedule = {"name": "rsqrt", "init_value": 0.0, "peak_value": 3e-4, "warmup_steps": 2000, "timescale": 10000}
     optimizer = create_optimizer(model.params, learning_rate=schedule, weight_decay=0.1, clip_gradient=1.0)[0]
 
-    def loss(params, batch, key):
+    def loss(params: Any, batch: Any, key: Any) -> Any:
         module = model.module.bind({"params": params}, rngs={"dropout": key})
         present = batch["observation"]["timestep_pad_mask"]
         outputs = module.octo_transformer(batch["observation"], batch["task"], present, train=True)
         return module.heads["action"].loss(outputs, batch["action"], present, batch["action_pad_mask"])[0]
 
-    def update(state, batch):
+    def update(state: Any, batch: Any) -> Any:
         value, grads = jax.value_and_grad(loss)(state.model.params, batch, state.rng)
         return state.apply_gradients(grads=grads, rng=jax.random.split(state.rng)[0]), value
 
     step = jax.jit(update, donate_argnums=0)
     state = jax.device_put(jax.device_get(TrainState.create(jax.random.PRNGKey(0), model, optimizer)))
 
-    def work():
+    def work() -> None:
         nonlocal state
         state, value = jax.block_until_ready(step(state, batch))
         assert np.isfinite(value)
 
-    return timed(work, settings["repeats"])
+    return work
 
 
-def inference(settings):
+def inference(settings: Settings) -> Work:
     import jax
 
-    model, batch = build(1)
+    model, batch = build(settings)
 
-    def work():
+    def work() -> None:
         chunk = np.asarray(model.sample_actions(batch["observation"], batch["task"], rng=jax.random.PRNGKey(0)))
-        assert chunk.shape == (1, 4, 7) and np.isfinite(chunk).all()
+        assert chunk.shape == (1, 4, 7)
+        assert np.isfinite(chunk).all()
 
-    return timed(work, settings["repeats"])
+    return work
 
 
 if __name__ == "__main__":
-    print(json.dumps({"loader": loader, "train": train, "inference": inference}[sys.argv[1]](json.loads(sys.argv[2]))))
+    serve(loader, train, inference)

@@ -5,7 +5,7 @@ Importing this package is quick: each function imports what it needs when it is 
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from octojax.errors import OctojaxError
 
@@ -15,12 +15,13 @@ if TYPE_CHECKING:
 
     from octojax.policy import Policy
     from octojax.recipes.resolve import Data, Recipe
+    from octojax.schema import Precision
     from octojax.types import Batch
 
 __all__ = ["OctojaxError", "batches", "load", "train"]
 
 
-def load(checkpoint: str | Path, precision: Literal["auto", "float32", "bfloat16"] = "auto") -> Policy:
+def load(checkpoint: str | Path, precision: Precision = "auto") -> Policy:
     """The policy at a run folder's latest step, or at one step's folder."""
     from octojax.policy import Policy
 

@@ -19,6 +19,7 @@ from octojax.sim.tasks import SKILLS
 from octojax.training.metrics import read_metrics
 
 ROBOTS = ("gantry", "scara", "duo")
+SWAPPED = "all, with another scene's instruction"
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Results:
             return Rate.of(episode.success for found in chosen for episode in found)
 
         rows = {skill: (self.told, skill) for skill in (*SKILLS, "all")}
-        rows["all, with another scene's instruction"] = (self.swapped, "all")
+        rows[SWAPPED] = (self.swapped, "all")
         return {
             name: {robot: rate(of, robot, skill) for robot in (*ROBOTS, "all")} for name, (of, skill) in rows.items()
         }

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 import yaml
@@ -10,6 +10,7 @@ import yaml
 from octojax.errors import OctojaxError, suggest
 
 Probability = Annotated[float, pydantic.Field(ge=0, le=1)]
+Precision = Literal["auto", "float32", "bfloat16"]
 
 
 class Record(pydantic.BaseModel):

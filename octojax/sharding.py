@@ -1,14 +1,19 @@
 """The devices, how arrays are laid over them, and what they are good at."""
 
 import os
-from typing import Literal
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
 
+from octojax.schema import Precision
+
 DATA_AXIS = "data"
+_CPU_INFO = Path("/proc/cpuinfo")
+_CPU_BFLOAT16_WIDTH = 256
+"""In narrower models, rounding the inputs of a product costs a CPU more than it saves."""
 
 
 def make_mesh() -> Mesh:
@@ -30,11 +35,15 @@ def is_ampere_or_later() -> bool:
     return "cuda" in device.client.platform_version and float(device.compute_capability) >= 8
 
 
-def compute_dtype(precision: Literal["auto", "float32", "bfloat16"]) -> DTypeLike:
-    """The type of matrix products. Weights, norms, softmaxes and heads stay float32."""
-    if precision == "auto":
-        return jnp.bfloat16 if jax.default_backend() == "tpu" or is_ampere_or_later() else jnp.float32
-    return jnp.dtype(precision)
+def compute_dtype(precision: Precision, width: int) -> DTypeLike:
+    """The type of a model's matrix products. Weights, norms, softmaxes and heads stay float32."""
+    if precision != "auto":
+        return jnp.dtype(precision)
+    if jax.default_backend() == "cpu":
+        gains = width >= _CPU_BFLOAT16_WIDTH and _CPU_INFO.exists() and "avx512_bf16" in _CPU_INFO.read_text()
+    else:
+        gains = jax.default_backend() == "tpu" or is_ampere_or_later()
+    return jnp.bfloat16 if gains else jnp.float32
 
 
 def keep_compiled_programs(folder: os.PathLike[str]) -> None:

@@ -2,8 +2,6 @@
 
 from typing import Any, Self
 
-from jax.typing import DTypeLike
-
 from octojax.codecs.embodiment import Embodiment
 from octojax.codecs.images import Augmentation
 from octojax.errors import OctojaxError
@@ -12,7 +10,8 @@ from octojax.models.config import ModelConfig
 from octojax.models.registry import model_blueprint
 from octojax.nn.t5 import T5Config
 from octojax.nn.weights import Blueprint
-from octojax.schema import Record
+from octojax.schema import Precision, Record
+from octojax.sharding import compute_dtype
 from octojax.types import Layout
 
 FORMAT_VERSION = 1
@@ -39,5 +38,6 @@ class Description(Record):
             )
         return cls.parse(stored, origin)
 
-    def blueprint(self, dtype: DTypeLike) -> Blueprint[Model]:
+    def blueprint(self, precision: Precision) -> Blueprint[Model]:
+        dtype = compute_dtype(precision, self.model.width)
         return model_blueprint(self.model, self.layout, self.text_encoder.d_model if self.text_encoder else None, dtype)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import orbax.checkpoint as ocp
+from etils import epath
 
 from octojax.checkpoint.description import Description
 from octojax.errors import OctojaxError
@@ -59,9 +60,10 @@ class Checkpoint:
 
     def arrays(self, item: str) -> Weights:
         """As NumPy arrays, whatever devices wrote them."""
-        with self._reading(item) as path, ocp.PyTreeCheckpointer() as reader:
-            names = reader.metadata(path).item_metadata.tree
-            return reader.restore(path, restore_args={name: ocp.RestoreArgs(np.ndarray) for name in names})
+        with self._reading(item) as path:
+            reader, path = ocp.PyTreeCheckpointHandler(), epath.Path(path)
+            as_numpy = {name: ocp.RestoreArgs(np.ndarray) for name in reader.metadata(path).tree}
+            return reader.restore(path, args=ocp.args.PyTreeRestore(restore_args=as_numpy))
 
     def text_encoder(self) -> FrozenT5 | None:
         config = self.description.text_encoder

@@ -56,7 +56,7 @@ class TextCodec:
         return self._tokenizer.get_vocab_size()
 
     def encode(self, texts: Sequence[str], length: int) -> tuple[np.ndarray, np.ndarray]:
-        """Ids `[N, length]` padded with 0, and each text's count of tokens `[N]` before any cut. Blank text has none."""
+        """Ids `[N, length]` padded with 0, and each text's count of tokens `[N]` before any cut. Blank has none."""
         ids, counts = np.zeros((len(texts), length), np.int32), np.zeros(len(texts), np.int32)
         for row, text in enumerate(texts):
             if text.strip():

@@ -17,6 +17,7 @@ from jax.typing import DTypeLike
 from octojax.errors import OctojaxError
 from octojax.heads.registry import build_head
 from octojax.models.config import OctoConfig
+from octojax.nn.products import Dense
 from octojax.nn.stem import Stem
 from octojax.nn.tokens import Tokens
 from octojax.nn.transformer import Transformer
@@ -38,7 +39,7 @@ class Projection(nnx.Module):
     """Brings a group of tokens to the transformer's width and adds its learned positions."""
 
     def __init__(self, inputs: int, positions: tuple[int, ...], width: int, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        self.linear = nnx.Linear(inputs, width, dtype=dtype, rngs=rngs)
+        self.linear = Dense(inputs, width, dtype=dtype, rngs=rngs)
         self.positions = _positions(rngs, *positions, width)
 
     def __call__(self, x: jax.Array) -> jax.Array:

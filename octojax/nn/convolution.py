@@ -2,16 +2,19 @@
 
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from octojax.nn.products import product
 
 
-def downsample(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+def downsample(x: jax.Array, kernel: jax.Array, stride: int, dtype: DTypeLike) -> jax.Array:
     """Convolves `[N, H, W, C]` with `[k, k, C, F]` into `[N, H / stride, W / stride, F]`.
 
     `k` is the stride, or one more, in which case the image is padded with zeros above and to the left.
     """
-    overlap = len(kernel) - stride
+    x, overlap = x.astype(dtype), len(kernel) - stride
     if jax.default_backend() != "cpu":
-        padding = [(overlap, 0)] * 2
+        kernel, padding = kernel.astype(dtype), [(overlap, 0)] * 2
         return jax.lax.conv_general_dilated(
             x, kernel, (stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
         )
@@ -26,5 +29,5 @@ def downsample(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     if overlap:
         rows.insert(0, jnp.pad(rows[-1][:, :-1], [(0, 0), (1, 0), (0, 0), (0, 0)]))
     patches = jnp.concatenate(rows, axis=-1)
-    product = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, kernel.shape[-1])
-    return product.reshape(*patches.shape[:-1], -1)
+    features = product("ni,io->no", patches.reshape(-1, patches.shape[-1]), kernel.reshape(-1, kernel.shape[-1]), dtype)
+    return features.reshape(*patches.shape[:-1], -1)

@@ -9,6 +9,7 @@ from flax import nnx
 from jax.typing import DTypeLike
 
 from octojax.nn.convolution import downsample
+from octojax.nn.products import Dense
 
 
 class Stage(nnx.Module):
@@ -25,12 +26,12 @@ class Stage(nnx.Module):
         self.kernel = nnx.Param(nnx.initializers.lecun_normal()(rngs.params(), (side, side, inputs, outputs)))
         self.bias = nnx.Param(jnp.zeros(outputs))
         self.scale, self.shift = nnx.Param(jnp.ones(outputs)), nnx.Param(jnp.zeros(outputs))
-        self.film = nnx.Linear(condition, 2 * outputs, dtype=dtype, rngs=rngs) if condition else None
+        self.film = Dense(condition, 2 * outputs, dtype=dtype, rngs=rngs) if condition else None
 
     def __call__(self, x: jax.Array, condition: jax.Array | None) -> jax.Array:
         kernel = self.kernel[...] - self.kernel[...].mean((0, 1, 2))
         kernel = kernel / (kernel.std((0, 1, 2)) + 1e-5)
-        x = downsample(x.astype(self.dtype), kernel.astype(self.dtype), self.stride).astype(jnp.float32)
+        x = downsample(x, kernel, self.stride, self.dtype).astype(jnp.float32)
 
         # Bias, norm and FiLM are each affine in x, so they are folded into one scale and shift for each channel.
         def over_groups(channels: jax.Array) -> jax.Array:
@@ -51,7 +52,7 @@ class Keypoints(nnx.Module):
     """Spatial softmax (Levine et al., 2016): the expected position under each of several learned heat maps."""
 
     def __init__(self, channels: int, count: int, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        self.heat = nnx.Linear(channels, count, use_bias=False, dtype=dtype, rngs=rngs)
+        self.heat = Dense(channels, count, use_bias=False, dtype=dtype, rngs=rngs)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         """`[N, height, width, channels]` to `[N, 2 * count]`, with -1 and 1 at the map's outermost cells."""
@@ -84,7 +85,7 @@ class Stem(nnx.Module):
             self.stages.append(Stage(channels, features, stride, groups, condition, dtype=dtype, rngs=rngs))
             channels = features
         self.keypoints = Keypoints(channels, keypoints, dtype=dtype, rngs=rngs) if keypoints else None
-        self.embedding = nnx.Linear(2 * keypoints or channels, outputs, dtype=dtype, rngs=rngs)
+        self.embedding = Dense(2 * keypoints or channels, outputs, dtype=dtype, rngs=rngs)
 
     def __call__(self, x: jax.Array, condition: jax.Array | None = None) -> jax.Array:
         """`[N, height, width, channels]` and `[N, condition]` to `[N, tokens, outputs]`."""

@@ -9,16 +9,17 @@ from flax import nnx
 from jax.typing import DTypeLike
 
 from octojax.nn.attention import attention
+from octojax.nn.products import Dense
 from octojax.nn.tokens import Tokens
 
 
 class Block(nnx.Module):
     def __init__(self, width: int, heads: int, mlp_width: int, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        linear = partial(nnx.Linear, kernel_init=nnx.initializers.xavier_uniform(), dtype=dtype, rngs=rngs)
+        linear = partial(Dense, kernel_init=nnx.initializers.xavier_uniform(), dtype=dtype, rngs=rngs)
         self.heads = heads
-        self.attention_norm = nnx.LayerNorm(width, dtype=dtype, rngs=rngs)
+        self.attention_norm = nnx.LayerNorm(width, rngs=rngs)
         self.query, self.key, self.value, self.out = (linear(width, width) for _ in range(4))
-        self.mlp_norm = nnx.LayerNorm(width, dtype=dtype, rngs=rngs)
+        self.mlp_norm = nnx.LayerNorm(width, rngs=rngs)
         self.up, self.down = linear(width, mlp_width), linear(mlp_width, width)
 
     def __call__(self, x: jax.Array, visible: np.ndarray, valid: jax.Array, outputs: np.ndarray | slice) -> jax.Array:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
 
 from octojax.errors import OctojaxError
+from octojax.nn.products import Dense
 from octojax.types import Array
 
 Weights = dict[str, Array]
@@ -22,7 +24,10 @@ class Blueprint(Generic[_Module]):
 
     def __init__(self, build: Callable[[nnx.Rngs], _Module]) -> None:
         self._build = build
-        self._graph, state = nnx.split(nnx.eval_shape(lambda: build(nnx.Rngs(0))))
+        module = nnx.eval_shape(lambda: build(nnx.Rngs(0)))
+        self._graph, state = nnx.split(module)
+        layers = nnx.iter_graph(module)
+        self._dtypes = {_name((*path, "kernel")): layer.dtype for path, layer in layers if isinstance(layer, Dense)}
         self._variables = list(nnx.to_flat_state(state))
         self.shapes: Weights = {_name(path): variable.get_value() for path, variable in self._variables}
 
@@ -33,6 +38,10 @@ class Blueprint(Generic[_Module]):
     def initialize(self, key: jax.Array) -> Weights:
         state = nnx.state(self._build(nnx.Rngs(key)))
         return {_name(path): variable[...] for path, variable in nnx.to_flat_state(state)}
+
+    def for_inference(self, weights: Weights) -> Weights:
+        """The weights on a device, with each kernel rounded once and for all as its layer would round it."""
+        return {name: jnp.asarray(array, self._dtypes.get(name)) for name, array in weights.items()}
 
     def bind(self, weights: Mapping[str, Array]) -> _Module:
         """The module with these weights, which must be exactly the ones that it has."""

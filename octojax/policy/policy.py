@@ -1,8 +1,8 @@
 """A trained model with its preprocessing, codecs and statistics."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import jax
 import numpy as np
@@ -14,13 +14,26 @@ from octojax.codecs.embodiment import Embodiment
 from octojax.codecs.text import TextCodec
 from octojax.data.cache import cache_root
 from octojax.errors import OctojaxError, suggest
+from octojax.models.base import Model
 from octojax.nn.t5 import FrozenT5
-from octojax.nn.weights import Weights
+from octojax.nn.weights import Blueprint, Weights
 from octojax.policy.inputs import InputWriter, RawObservation
-from octojax.types import Batch, Observation, Task
+from octojax.schema import Precision
+from octojax.types import Array, Batch, Observation, Task
 
 History = RawObservation | Sequence[RawObservation]
 Chunk = np.ndarray | dict[str, np.ndarray]
+
+
+def sampler(blueprint: Blueprint[Model], weights: Weights) -> Callable[[Observation, Task, Array, int], jax.Array]:
+    """`Model.sample` as one compiled call that takes a seed."""
+    blueprint.bind(weights)  # a missing or misshapen weight fails now, and not at the first prediction
+
+    def sample(weights: Weights, observation: Observation, task: Task, mask: jax.Array, seed: int) -> jax.Array:
+        keys = jax.random.split(jax.random.key(seed), len(mask))
+        return blueprint.bind(weights).sample(observation, task, mask, keys)
+
+    return partial(jax.jit(sample), blueprint.for_inference(weights))
 
 
 class Policy:
@@ -29,24 +42,16 @@ class Policy:
         description: Description,
         weights: Weights,
         text_encoder: FrozenT5 | None = None,
-        precision: Literal["auto", "float32", "bfloat16"] = "auto",
+        precision: Precision = "auto",
     ) -> None:
-        self.description, self._weights, self._text_encoder = description, jax.device_put(weights), text_encoder
+        self.description, self._text_encoder = description, text_encoder
         text = TextCodec(description.tokenizer)
         self._writers = {name: InputWriter(description, body, text) for name, body in description.robots.items()}
         self._calls = 0
-        blueprint = description.blueprint(sharding.compute_dtype(precision))
-        blueprint.bind(weights)  # a missing or misshapen weight fails now, and not at the first prediction
-
-        def sample(weights: Weights, observation: Observation, task: Task, mask: jax.Array, seed: int) -> jax.Array:
-            return blueprint.bind(weights).sample(
-                observation, task, mask, jax.random.split(jax.random.key(seed), len(mask))
-            )
-
-        self._sample = jax.jit(sample)
+        self._sample = sampler(description.blueprint(precision), weights)
 
     @classmethod
-    def load(cls, path: str | Path, precision: Literal["auto", "float32", "bfloat16"] = "auto") -> "Policy":
+    def load(cls, path: str | Path, precision: Precision = "auto") -> "Policy":
         sharding.keep_compiled_programs(cache_root() / "xla")
         checkpoint = Checkpoint.find(path)
         return cls(checkpoint.description, checkpoint.arrays("weights"), checkpoint.text_encoder(), precision)
@@ -95,7 +100,7 @@ class Policy:
         task = self._text_encoder(batch.task) if self._text_encoder else batch.task
         seed, self._calls = self._calls if seed is None else seed, self._calls + 1
         mask = np.tile(body.action.mask, (len(observations), 1))
-        actions = body.action.decode(np.asarray(self._sample(self._weights, batch.observation, task, mask, seed)))
+        actions = body.action.decode(np.asarray(self._sample(batch.observation, task, mask, seed)))
         fields = body.spec.actions_to_robot(actions)
         if not all(np.isfinite(values).all() for values in (actions, *fields.values())):
             raise OctojaxError("The model's output is not a valid action, so there is none to take.")

@@ -46,9 +46,10 @@ class Component(Record):
             raise ValueError("a gripper needs the two different values that mean 'open' and 'closed'.")
         if self.kind == "gripper" and not self.absolute:
             raise ValueError("a gripper's mode must be absolute.")
-        if self.limits is not None:
-            if len(self.limits) not in (1, len(self.columns)) or any(low >= high for low, high in self.limits):
-                raise ValueError("limits takes one [low, high] pair, or one for each column.")
+        if self.limits is not None and (
+            len(self.limits) not in (1, len(self.columns)) or any(low >= high for low, high in self.limits)
+        ):
+            raise ValueError("limits takes one [low, high] pair, or one for each column.")
         return self
 
     @property

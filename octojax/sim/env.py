@@ -22,7 +22,7 @@ class Tabletop(gymnasium.Env[dict[str, np.ndarray], np.ndarray]):
     `info` has the `instruction` and whether the episode is a `success`.
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012 (Gymnasium's attribute)
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
 
     def __init__(self, robot: str = "gantry", skill: Skill = "place", render_mode: str | None = None) -> None:
         if skill not in SKILLS:

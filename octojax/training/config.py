@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from octojax.data.config import DataConfig
 from octojax.models.config import ModelConfig
-from octojax.schema import Record
+from octojax.schema import Precision, Record
 
 _Decay = Annotated[float, Field(ge=0, lt=1)]
 
@@ -37,7 +37,7 @@ class Config(Record):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     accumulation: PositiveInt | None = None
     """Pieces that each batch is computed in. By default 1, or on a CPU enough for each to stay in cache."""
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    precision: Precision = "auto"
     log_every: PositiveInt = 100
     save_every: PositiveInt = 10_000
     keep_checkpoints: PositiveInt = 3

@@ -57,7 +57,7 @@ class Trainer:
     def __init__(self, config: Config, description: Description) -> None:
         self.mesh = sharding.make_mesh()
         self.pieces = _pieces(config, description.layout, self.mesh.size)
-        self.blueprint = description.blueprint(sharding.compute_dtype(config.precision))
+        self.blueprint = description.blueprint(config.precision)
         self._config, self._sources = config, len(description.robots)
         self._optimizer = optimizer(config.optimizer, config.steps)
         self._loss = jax.jit(lambda weights, batch, keys: self.blueprint.bind(weights).loss(batch, keys))

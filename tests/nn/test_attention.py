@@ -65,6 +65,6 @@ def test_a_query_with_nothing_to_see_stays_finite(case):
 def test_the_cpu_convolution_equals_the_accelerators(side, stride, monkeypatch):
     rng = np.random.default_rng(0)
     x, kernel = jnp.array(rng.normal(size=(2, 8, 12, 5))), jnp.array(rng.normal(size=(side, side, 5, 7)))
-    on_cpu = downsample(x, kernel, stride)
+    on_cpu = downsample(x, kernel, stride, jnp.float32)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    np.testing.assert_allclose(on_cpu, downsample(x, kernel, stride), atol=1e-5)
+    np.testing.assert_allclose(on_cpu, downsample(x, kernel, stride, jnp.float32), atol=1e-5)

@@ -1,0 +1,46 @@
+"""Runs benchmarks and prints their figures. Exits with 1 if one misses its target."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from benchmarks import learning, speed
+
+BENCHMARKS: dict[str, Callable[[str | None], dict[str, Any]]] = {
+    "loader": speed.loader,
+    "train": speed.train,
+    "inference": speed.inference,
+    "loader-unaugmented": partial(speed.loader, augment=False),
+    "demo": learning.demo,
+}
+DEFAULT = ["loader", "train", "inference"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("name", nargs="?", choices=BENCHMARKS, help=f"by default: {', '.join(DEFAULT)}")
+    parser.add_argument("--octo", metavar="PYTHON", help="an interpreter in which Octo is installed")
+    parser.add_argument("--json", action="store_true", help="print one JSON document and nothing else")
+    arguments = parser.parse_args()
+
+    results = {}
+    with tempfile.TemporaryDirectory() as os.environ["OCTOJAX_CACHE"]:
+        for name in [arguments.name] if arguments.name else DEFAULT:
+            results[name] = BENCHMARKS[name](arguments.octo)
+            for row, figures in results[name].items():
+                text = ", ".join(
+                    f"{key} {x:.4g}" if isinstance(x, float) else f"{key} {x}" for key, x in figures.items()
+                )
+                print(f"{name}: {row}: {text}", file=sys.stderr if arguments.json else sys.stdout, flush=True)
+    if arguments.json:
+        print(json.dumps(results))
+    sys.exit(not all(figures.get("met", True) for rows in results.values() for figures in rows.values()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+"""The loader's workload: a small Bridge sample enlarged to the size of real frames and episodes."""
+
+import json
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from octojax.codecs import images
+from octojax.data.formats import open_dataset
+from octojax.data.rlds import tfrecord
+
+SIDE, GRAIN, REPEATS = 256, 2.5, 4
+
+
+def enlarge(sample: Path, out: Path, shards: int) -> None:
+    """Writes `shards` copies of the train split under `out`, with large grainy frames and each episode repeated."""
+    from tensorflow_datasets.proto import tf_example_pb2
+
+    source, rng, records = open_dataset(sample).path, np.random.default_rng(0), []
+
+    def large(frame: bytes) -> bytes:
+        pixels = cv2.resize(images.decode(frame), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
+        noisy = np.clip(pixels + rng.normal(0, GRAIN, pixels.shape), 0, 255).astype(np.uint8)
+        return cv2.imencode(".jpg", noisy[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
+
+    for record in tfrecord.read_records(next(source.glob("*-train.tfrecord-*"))):
+        example = tf_example_pb2.Example.FromString(record.data)
+        for name, feature in example.features.feature.items():
+            if name.startswith("steps/"):
+                values = getattr(feature, feature.WhichOneof("kind")).value
+                values[:] = REPEATS * list(map(large, values) if "/image_" in name else values)
+        records.append(example.SerializeToString())
+
+    (folder := out / "bridge_dataset" / source.name).mkdir(parents=True)
+    with (first := folder / "shard").open("wb") as file:
+        for data in records:
+            tfrecord.write_record(file, data)
+    for number in range(shards):
+        shutil.copy(first, folder / f"bridge_dataset-train.tfrecord-{number:05}-of-{shards:05}")
+    first.unlink()
+
+    info = json.loads((source / "dataset_info.json").read_bytes())
+    train = next(split for split in info["splits"] if split["name"] == "train")
+    info["splits"] = [train | {"shardLengths": [len(records)] * shards}]
+    (folder / "dataset_info.json").write_text(json.dumps(info))
+    (folder / "features.json").write_text((source / "features.json").read_text().replace('"64"', f'"{SIDE}"'))

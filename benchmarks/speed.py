@@ -1,0 +1,54 @@
+"""The loader, the train step and inference, each beside Octo when there is an interpreter that has it."""
+
+import os
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from benchmarks.bridge import enlarge
+from benchmarks.sides import Settings, Side, race
+
+_PARAMETERS = 27_042_060
+
+
+def _compare(
+    workload: str, settings: Settings, peer: str | None, rounds: int, samples: int, target: float
+) -> dict[str, Any]:
+    sides = {"octojax": Side(sys.executable, "benchmarks.our_side", workload, settings)}
+    if workload != "loader":
+        sides["octojax, plain"] = sides["octojax"]._replace(settings=settings | {"plain": True})
+    if peer:
+        sides["Octo"] = Side(peer, "benchmarks.octo_side", workload, settings)
+    seconds, result = race(sides, rounds), {}
+    for name, times in seconds.items():
+        median = statistics.median(times)
+        result[name] = {
+            "seconds": median,
+            "fastest": min(times),
+            "slowest": max(times),
+            "samples_per_second": samples / median,
+        }
+        if peer and name != "Octo":
+            result[name]["times_octo"] = statistics.median(seconds["Octo"]) / median
+    if peer:
+        result["octojax"] |= {"target": target, "met": result["octojax"]["times_octo"] >= target}
+    return result
+
+
+def loader(peer: str | None, augment: bool = True) -> dict[str, Any]:
+    if not (data := os.environ.get("OCTOJAX_TEST_DATA")):
+        return {"skipped": {"reason": "OCTOJAX_TEST_DATA does not name a folder that has rlds/bridge_dataset"}}
+    with tempfile.TemporaryDirectory() as folder:
+        enlarge(Path(data, "rlds/bridge_dataset"), Path(folder), shards=16)
+        settings: Settings = {"data_dir": folder, "batch_size": 64, "batches": 20, "augment": augment}
+        return _compare("loader", settings, peer, rounds=5, samples=20 * 64, target=6)
+
+
+def train(peer: str | None) -> dict[str, Any]:
+    return _compare("train", {"batch_size": 4, "parameters": _PARAMETERS}, peer, rounds=5, samples=4, target=2)
+
+
+def inference(peer: str | None) -> dict[str, Any]:
+    return _compare("inference", {"batch_size": 1, "parameters": _PARAMETERS}, peer, rounds=30, samples=1, target=2)

@@ -1,0 +1,43 @@
+"""Matrix products in a chosen precision, and the linear layer made from them."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax.typing import DTypeLike
+
+
+def product(subscripts: str, a: jax.Array, b: jax.Array, dtype: DTypeLike) -> jax.Array:
+    """`einsum` of two arrays rounded to `dtype`. The result is float32 on a CPU, and `dtype` elsewhere."""
+    if jax.default_backend() == "cpu" and dtype != jnp.float32:
+        return _widening(subscripts, dtype, a.astype(jnp.float32), b.astype(jnp.float32))
+    return jnp.einsum(subscripts, a.astype(dtype), b.astype(dtype))
+
+
+# XLA uses a CPU's bfloat16 instructions only from two narrow inputs to a wide output, and JAX's own derivative of
+# that product has a wide input.
+@partial(jax.custom_vjp, nondiff_argnums=(0, 1))
+def _widening(subscripts: str, dtype: DTypeLike, a: jax.Array, b: jax.Array) -> jax.Array:
+    return jnp.einsum(subscripts, a.astype(dtype), b.astype(dtype), preferred_element_type=jnp.float32)
+
+
+def _forward(subscripts: str, dtype: DTypeLike, a: jax.Array, b: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+    return _widening(subscripts, dtype, a, b), (a.astype(dtype), b.astype(dtype))
+
+
+def _backward(subscripts: str, dtype: DTypeLike, saved: tuple[jax.Array, ...], g: jax.Array) -> tuple[jax.Array, ...]:
+    (a, b), (left, right, out) = saved, subscripts.replace("->", ",").split(",")
+    return _widening(f"{out},{right}->{left}", dtype, g, b), _widening(f"{left},{out}->{right}", dtype, a, g)
+
+
+_widening.defvjp(_forward, _backward)
+
+
+class Dense(nnx.Linear):
+    """A linear layer whose product is in `dtype`."""
+
+    def __call__(self, inputs: jax.Array, out_sharding: None = None) -> jax.Array:
+        rows = product("ni,io->no", inputs.reshape(-1, self.in_features), self.kernel[...], self.dtype)
+        rows = rows if self.bias is None else rows + self.bias[...].astype(rows.dtype)
+        return rows.reshape(*inputs.shape[:-1], -1)
