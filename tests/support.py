@@ -7,6 +7,7 @@ import sys
 import jax
 import numpy as np
 
+from octojax.codecs import images
 from octojax.data.loader import Loader
 from octojax.data.mixture import Mixture
 from octojax.data.rlds import write_rlds
@@ -73,3 +74,14 @@ def cli(*arguments, **environment):
 
 def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+def raw_observation(source, step):
+    """What the robot gave at one of a source's prepared steps."""
+    dataset, stored, observation = source.dataset, source.steps["stored"][[step]], {}
+    for name, field in dataset.fields.items():
+        if name.startswith("observation/"):
+            decode = images.decode if field.shape[-1] == 3 else images.decode_depth
+            value = decode(dataset.frames(name, stored)[0]) if field.kind == "image" else dataset.array(name)[stored[0]]
+            observation[name.removeprefix("observation/")] = value
+    return observation

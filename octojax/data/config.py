@@ -23,6 +23,8 @@ class SourceConfig(Record):
 class CameraConfig(Record):
     size: tuple[PositiveInt, PositiveInt]  # height and width
     augment: Augmentation = Augmentation()
+    optional: bool = False
+    """Whether the model does without this camera when no source has it."""
 
 
 class LanguageConfig(Record):

@@ -130,6 +130,10 @@ class Mixture:
         )
 
     def _check_inputs(self) -> None:
+        for name, camera in self.config.cameras.items():
+            if name not in self.layout.cameras and not camera.optional:
+                offered = {other for source in self.sources for other in source.spec.cameras}
+                raise OctojaxError(f"data.cameras asks for '{name}', which no source has. {suggest(name, offered)}")
         for name in self.config.depths:
             if not any(name in body.depths for body in self.embodiments):
                 raise OctojaxError(f"data.depths asks for '{name}', and no source has a depth camera of that name.")

@@ -12,8 +12,8 @@ def small() -> Config:
     colour = Augmentation(brightness=0.1, contrast=0.1, saturation=0.1, hue=0.05)
     crop_and_colour = colour.model_copy(update={"crop_area": (0.8, 1.0), "crop_ratio": (0.9, 1.1)})
     cameras = {
-        "primary": CameraConfig(size=(256, 256), augment=crop_and_colour),
-        "wrist": CameraConfig(size=(128, 128), augment=colour),
+        "primary": CameraConfig(size=(256, 256), augment=crop_and_colour, optional=True),
+        "wrist": CameraConfig(size=(128, 128), augment=colour, optional=True),
     }
     return Config(
         model=OctoConfig(), data=DataConfig(cameras=cameras, language=LanguageConfig(encoder="google-t5/t5-base"))
@@ -38,7 +38,10 @@ def tiny() -> Config:
             head=RegressionConfig(width=128, blocks=2),
         ),
         data=DataConfig(
-            cameras={"primary": CameraConfig(size=(64, 64)), "wrist": CameraConfig(size=(32, 32))},
+            cameras={
+                "primary": CameraConfig(size=(64, 64), optional=True),
+                "wrist": CameraConfig(size=(32, 32), optional=True),
+            },
             state=True,
             history=1,
             language=LanguageConfig(min_tokens=8),

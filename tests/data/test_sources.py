@@ -55,6 +55,8 @@ def test_a_nan_is_located(tmp_path):
 def test_a_requested_camera_that_is_absent(recordings):
     with pytest.raises(OctojaxError, match="has no camera 'wrist'"):
         mixture([{"path": recordings["scara"], "cameras": {"primary": "wrist"}}])
+    with pytest.raises(OctojaxError, match="Did you mean 'primary'"):
+        mixture([recordings["scara"]], cameras__primry__size=(32, 32))
     with pytest.raises(OctojaxError, match="no source has a depth camera"):
         mixture([recordings["scara"]], depths={"primary": (32, 32)})
 

@@ -1,0 +1,123 @@
+"""What must hold for every recipe. Published sizes run at a reduced width and depth, on the same code."""
+
+from functools import partial
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import pytest
+
+from octojax.data.loader import Loader, validation_batches
+from octojax.data.mixture import Mixture
+from octojax.nn.t5 import FrozenT5
+from octojax.policy import Policy
+from octojax.recipes import RECIPES, resolve
+from octojax.training.loop import describe
+from octojax.training.step import Trainer
+from tests.support import assert_same, raw_observation
+
+SHRUNK = {
+    "model.width": 24,
+    "model.depth": 2,
+    "model.mlp_width": 32,
+    "model.stem": {"features": (32, 32, 32, 32), "width": 16},
+    "model.head.width": 32,
+    "data.cameras.primary.size": (32, 32),
+    "data.cameras.wrist.size": (16, 16),
+}
+EVERY_INPUT = {"data.state": True, "data.depths": {"primary": (16, 16)}, "data.history": 2, "data.goal_share": 0.3}
+FAST = {"optimizer.learning_rate": 2e-3, "optimizer.warmup_steps": 0, "batch_size": 12, "steps": 40}
+
+
+@pytest.fixture(scope="module", params=RECIPES)
+def case(request, recordings, small_t5):
+    overrides = EVERY_INPUT | FAST
+    if not request.param.endswith("-tiny"):
+        overrides |= SHRUNK | {"data.language.encoder": small_t5}
+    data = [f"{recordings[robot]}=1" for robot in ("gantry", "scara", "picker")]
+    config = resolve(request.param, data, overrides)
+    mixture = Mixture(config.data)
+    encoder = FrozenT5.pretrained(small_t5) if config.data.language.encoder else None
+    trainer = Trainer(config, description := describe(config, mixture, encoder))
+    batch = Loader(mixture, config.batch_size, seed=0)[0]
+    batch = batch._replace(task=encoder(batch.task)) if encoder else batch
+
+    keys = jax.random.split(jax.random.key(0), config.batch_size)
+
+    @jax.jit
+    @jax.value_and_grad
+    def loss(weights, batch):
+        return sum(term.total.sum() for term in trainer.blueprint.bind(weights).loss(batch, keys).values())
+
+    state = trainer.initialize()
+    first_loss = float(loss(state.weights, batch)[0])
+    for _ in range(config.steps):
+        state, _ = trainer.update(state, batch)
+    return SimpleNamespace(
+        mixture=mixture,
+        batch=batch,
+        first_loss=first_loss,
+        loss=partial(loss, state.weights),
+        policy=Policy(description, state.weights, encoder),
+    )
+
+
+def scrambled(x, where=True):
+    noise = np.random.default_rng(0).integers(1, 9, x.shape).astype(x.dtype)
+    return np.where(np.reshape(where, np.shape(where) + (1,) * (x.ndim - np.ndim(where))), noise, x)
+
+
+def test_the_loss_falls_on_a_fixed_batch(case):
+    assert case.loss(case.batch)[0] < 0.8 * case.first_loss
+
+
+def test_every_weight_gets_a_gradient(case):
+    # A key's bias shifts all of a query's logits alike, so only rounding reaches it.
+    assert [name for name, x in case.loss(case.batch)[1].items() if not (x.any() or name.endswith("key/bias"))] == []
+
+
+def test_every_input_changes_the_output(case):
+    leaves, tree = jax.tree.flatten_with_path(case.batch)
+    unread = {".source", *([".task.tokens"] if case.batch.task.embeddings is not None else [])}
+    for number, (path, x) in enumerate(leaves):
+        if jax.tree_util.keystr(path) not in unread:
+            changed = [leaf for _, leaf in leaves]
+            changed[number] = np.zeros_like(x) if x.dtype == bool else scrambled(x)
+            assert case.loss(tree.unflatten(changed))[0] != case.loss(case.batch)[0], path
+
+
+def test_garbage_in_masked_slots_changes_nothing(case):
+    batch, (observation, task, *_) = case.batch, case.batch
+
+    def spoil(values, masks):
+        return jax.tree.map(lambda x, mask: scrambled(x, ~mask), values, masks)
+
+    spoilt = batch._replace(
+        observation=observation._replace(
+            images=spoil(observation.images, observation.image_masks),
+            depths=spoil(observation.depths, observation.depth_masks),
+            state=np.where(observation.state_mask, observation.state, np.nan),
+        ),
+        task=task._replace(
+            tokens=spoil(task.tokens, task.token_mask),
+            goals=spoil(task.goals, task.goal_masks),
+            embeddings=None if task.embeddings is None else spoil(task.embeddings, task.token_mask),
+        ),
+        actions=np.where(batch.action_mask, batch.actions, np.nan),
+    )
+    assert_same(case.loss(spoilt), case.loss(batch))
+
+
+@pytest.mark.parametrize("number", range(3))
+def test_serving_builds_the_tensors_of_the_evaluation_loader(case, number, monkeypatch):
+    source, seen = case.mixture.sources[number], []
+    monkeypatch.setattr(source.validation, "places", lambda x, f=source.validation.places: seen.append(f(x)) or seen[0])
+    batch = next(validation_batches(case.mixture, number, frames=4, batch_size=4))
+    for row, (step, first) in enumerate(zip(seen[0].step, seen[0].first, strict=True)):
+        history = [raw_observation(source, at) for at in range(first, step + 1)]
+        instruction = source.instructions[source.instruction_ids(np.array([step]))[0]]
+        served = case.policy.prepare([history], [instruction], robot=source.name)
+        wanted = jax.tree.map(lambda x, row=row: x[row : row + 1], batch)
+        assert_same(served.observation, wanted.observation)
+        if wanted.task.token_mask.any():
+            assert_same(served.task, wanted.task)
