@@ -12,13 +12,13 @@ def loader(settings: Settings) -> Work:
     from octo.data.oxe.oxe_standardization_transforms import bridge_dataset_transform
     from octo.utils.spec import ModuleSpec
 
-    colour = {
+    colour: Settings = {
         "random_brightness": [0.1],
         "random_contrast": [0.9, 1.1],
         "random_saturation": [0.9, 1.1],
         "random_hue": [0.05],
     }
-    crop = {"random_resized_crop": {"scale": [0.8, 1.0], "ratio": [0.9, 1.1]}}
+    crop: Settings = {"random_resized_crop": {"scale": [0.8, 1.0], "ratio": [0.9, 1.1]}}
     augment = {
         name: {**ops, "augment_order": list(ops)} for name, ops in [("primary", crop | colour), ("wrist", colour)]
     }

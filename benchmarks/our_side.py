@@ -38,7 +38,7 @@ def _drop_shortcuts() -> None:
 
 
 def _octo_small(settings: Settings) -> tuple[Any, Any, Any]:
-    """The trainer, the description and a random batch with every input present and language as ready embeddings."""
+    """The trainer, its state and a random batch with every input present and language as ready embeddings."""
     import jax
 
     from octojax.checkpoint.description import Description

@@ -30,7 +30,7 @@ class Task(NamedTuple):
     token_mask: Array  # [B, L]; all false without an instruction
     goals: dict[str, Array]  # [B, height, width, 3] uint8 RGB
     goal_masks: dict[str, Array]  # [B]
-    embeddings: Array | None = None  # [B, L, width] from a frozen text encoder, added after loading
+    embeddings: Array = None  # [B, L, width] from a frozen text encoder, added after loading
 
 
 class Batch(NamedTuple):

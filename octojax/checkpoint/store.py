@@ -1,15 +1,18 @@
 """Writes and reads checkpoints.
 
 A step's folder has one Orbax item for each of: `description` and `progress` (JSON); `weights`, `text_encoder` and
-`training` (flat dicts of arrays by path). A policy needs `description`, `weights` and any `text_encoder`.
+`training` (flat dicts of arrays by path); and `checksums` (JSON), because Orbax reads a flipped byte without
+complaint. A policy needs all but `progress` and `training`.
 """
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import google_crc32c
+import jax
 import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
@@ -20,7 +23,16 @@ from octojax.nn.t5 import FrozenT5
 from octojax.nn.weights import Weights
 
 FOLDER = "checkpoints"
-Manager = ocp.CheckpointManager
+Manager: TypeAlias = ocp.CheckpointManager
+
+
+def _sums(arrays: Weights) -> Weights:
+    """Each array's bit patterns added modulo 2**32. Devices work this out in place, however they share the array."""
+    return {name: x.view(f"uint{8 * x.dtype.itemsize}").sum(dtype=np.uint32) for name, x in arrays.items()}
+
+
+def _checksum(document: dict[str, Any]) -> int:
+    return google_crc32c.value(json.dumps(document, sort_keys=True, default=int).encode())
 
 
 class Checkpoint:
@@ -28,7 +40,8 @@ class Checkpoint:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.description = Description.read(self.json("description"), str(path))
+        self.description = Description.read(stored := self._json("description"), str(path))
+        self._verify("description", stored)
 
     @classmethod
     def find(cls, path: str | Path) -> "Checkpoint":
@@ -54,16 +67,28 @@ class Checkpoint:
                 f"{self.path / item} is damaged: {reason}. Use an earlier step, or a good copy."
             ) from error
 
-    def json(self, item: str) -> dict[str, Any]:
+    def _json(self, item: str) -> dict[str, Any]:
         with self._reading(item) as path:
             return json.loads((path / "metadata").read_bytes())
+
+    def _verify(self, item: str, document: dict[str, Any]) -> None:
+        checksums = self._json("checksums")
+        with self._reading(item):
+            if _checksum(document) != checksums.get(item):
+                raise ValueError("it fails its checksum")
+
+    def json(self, item: str) -> dict[str, Any]:
+        self._verify(item, document := self._json(item))
+        return document
 
     def arrays(self, item: str) -> Weights:
         """As NumPy arrays, whatever devices wrote them."""
         with self._reading(item) as path:
             reader, path = ocp.PyTreeCheckpointHandler(), epath.Path(path)
             as_numpy = {name: ocp.RestoreArgs(np.ndarray) for name in reader.metadata(path).tree}
-            return reader.restore(path, args=ocp.args.PyTreeRestore(restore_args=as_numpy))
+            arrays = reader.restore(path, args=ocp.args.PyTreeRestore(restore_args=as_numpy))
+        self._verify(item, _sums(arrays))
+        return arrays
 
     def text_encoder(self) -> FrozenT5 | None:
         config = self.description.text_encoder
@@ -80,5 +105,7 @@ def saving(run: Path, keep: int) -> Iterator[Manager]:
 
 def save(manager: Manager, step: int, documents: dict[str, Any], arrays: dict[str, Weights]) -> None:
     """Returns once the arrays are copied off the devices."""
+    sums = {name: jax.device_get(jax.jit(_sums)(x)) for name, x in arrays.items()}
+    documents = documents | {"checksums": {name: _checksum(x) for name, x in (documents | sums).items()}}
     items = {name: ocp.args.JsonSave(document) for name, document in documents.items()}
     manager.save(step, args=ocp.args.Composite(**items, **{name: ocp.args.PyTreeSave(x) for name, x in arrays.items()}))

@@ -33,7 +33,7 @@ class Statistics(Record):
         for i in range(values.shape[1]):
             column = values[rows, i].astype(np.float64)
             table[:, i] = column.mean(), column.std(), *np.quantile(column, list(_QUANTILES.values()))
-        return cls(**dict(zip(["mean", "std", *_QUANTILES], table.tolist(), strict=True)))
+        return cls.model_validate(dict(zip(["mean", "std", *_QUANTILES], table.tolist(), strict=True)))
 
 
 class Normalizer(Record):

@@ -1,6 +1,5 @@
 """What every data format provides."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -20,9 +19,9 @@ class Dataset(Protocol):
 
     name: str
     path: Path
-    fields: Mapping[str, Field]
+    fields: dict[str, Field]
     """The fields of a step, by path."""
-    splits: Mapping[str, range]
+    splits: dict[str, range]
     """The episodes of each split."""
     fingerprint: str
     """Depends on the contents and not on where they lie."""

@@ -10,7 +10,6 @@ from octojax.data import order
 from octojax.data.mixture import Mixture
 from octojax.data.source import Places
 from octojax.errors import OctojaxError
-from octojax.robot.component import LENGTHS
 from octojax.types import Batch
 
 
@@ -104,7 +103,7 @@ class WindowBuilder:
         camera = self._body.spec.depths[self._body.depths[slot]]
         boxes, _ = self._distortions(slot, draws)
         for i, t, depth in self._read(camera.field, frames, wanted, images.decode_depth):
-            images.prepare_depth(depth, batch.observation.depths[slot][rows[i], t], boxes[i], LENGTHS[camera.unit])
+            images.prepare_depth(depth, batch.observation.depths[slot][rows[i], t], boxes[i], camera.unit_size)
         batch.observation.depth_masks[slot][rows] = wanted
 
     def _read(

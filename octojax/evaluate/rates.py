@@ -32,4 +32,4 @@ class Rate(NamedTuple):
 
     def __str__(self) -> str:
         low, high = self.interval
-        return f"{self.value:.0%} ({low:.0%}-{high:.0%}, n={self.trials})"
+        return f"{self.successes}/{self.trials} ({low:.1%}-{high:.1%})"

@@ -36,7 +36,8 @@ def rollouts(
     The environment's `info` must hold `instruction` after a reset and `success` at the end. `instructions` tells the
     policy something else instead. The first `filmed` episodes keep their rendered frames.
     """
-    envs, episodes = [make_env() for _ in seeds[:_PARALLEL]], []
+    envs = [make_env() for _ in seeds[:_PARALLEL]]
+    episodes: list[Episode] = []
     histories: list[deque[Any]] = [deque(maxlen=policy.description.layout.history) for _ in envs]
     told = [""] * len(envs)
     running: dict[int, int] = {}  # the episode in each environment

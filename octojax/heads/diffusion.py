@@ -15,6 +15,7 @@ from octojax.codecs.normalizer import ACTION_RANGE
 from octojax.heads.base import Denoise, normal, uniform
 from octojax.heads.config import DiffusionConfig
 from octojax.heads.mlp import MlpDenoiser
+from octojax.types import Array
 
 
 def cosine_betas(levels: int) -> np.ndarray:
@@ -39,7 +40,7 @@ def ddpm(denoise: Denoise, mask: jax.Array, keys: jax.Array, betas: np.ndarray) 
     """Ancestral sampling of chunks shaped like `mask` `[B, H, A]`, with variance beta."""
     signals = np.cumprod(1 - betas)
 
-    def step(x: jax.Array, schedule: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:
+    def step(x: jax.Array, schedule: tuple[Array, ...]) -> tuple[jax.Array, None]:
         level, beta, signal, next_signal = schedule
         mean = (x - beta / (1 - signal) ** 0.5 * denoise(x, jnp.full(len(x), level))) / (1 - beta) ** 0.5
         fresh = normal(keys, x.shape, draw=level + 1)
@@ -54,7 +55,7 @@ def ddim(denoise: Denoise, mask: jax.Array, keys: jax.Array, betas: np.ndarray, 
     levels = np.linspace(len(betas) - 1, 0, steps).round().astype(int)
     signals = np.cumprod(1 - betas)[levels]
 
-    def step(x: jax.Array, schedule: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:
+    def step(x: jax.Array, schedule: tuple[Array, ...]) -> tuple[jax.Array, None]:
         level, signal, next_signal = schedule
         clean = mask * _clip((x - (1 - signal) ** 0.5 * denoise(x, jnp.full(len(x), level))) / signal**0.5)
         noise = (x - signal**0.5 * clean) / (1 - signal) ** 0.5

@@ -37,6 +37,8 @@ _widening.defvjp(_forward, _backward)
 class Dense(nnx.Linear):
     """A linear layer whose product is in `dtype`."""
 
+    dtype: jax.typing.DTypeLike
+
     def __call__(self, inputs: jax.Array, out_sharding: None = None) -> jax.Array:
         rows = product("ni,io->no", inputs.reshape(-1, self.in_features), self.kernel[...], self.dtype)
         rows = rows if self.bias is None else rows + self.bias[...].astype(rows.dtype)

@@ -11,7 +11,6 @@ from octojax.codecs import images
 from octojax.codecs.embodiment import Embodiment
 from octojax.codecs.text import TextCodec
 from octojax.errors import OctojaxError
-from octojax.robot.component import LENGTHS
 from octojax.robot.spec import select, to_model
 from octojax.types import Batch
 
@@ -91,7 +90,7 @@ class InputWriter:
         depth = _value(observation, camera.field)
         if depth is None or depth.ndim < 2 or depth.shape[2:] not in ((), (1,)) or not depth.size:
             raise _refuse(camera.field, f"[height, width] in {camera.unit}", depth)
-        images.prepare_depth(depth.reshape(depth.shape[:2]), out, self._boxes[slot], LENGTHS[camera.unit])
+        images.prepare_depth(depth.reshape(depth.shape[:2]), out, self._boxes[slot], camera.unit_size)
 
     def _state(self, observation: RawObservation) -> np.ndarray:
         parts, fields = self._body.spec.state, {}

@@ -117,7 +117,8 @@ class Policy:
     ) -> Batch:
         """Exactly what the model is shown for these inputs."""
         size, writer = len(observations), self._writers[self._choose(robot)]
-        instructions, goals = ([None] * size if tasks is None else tasks for tasks in (instructions, goals))
+        instructions = [None] * size if instructions is None else instructions
+        goals = [None] * size if goals is None else goals
         if isinstance(instructions, str) or not size == len(instructions) == len(goals) > 0:
             raise OctojaxError("Give one or more observations, and a list with an instruction or goal for each.")
         batch = self.description.layout.blank(size)

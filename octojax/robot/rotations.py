@@ -25,7 +25,7 @@ def convert(values: np.ndarray, source: Form, target: Form) -> np.ndarray:
     flat = values.reshape(-1, SIZES[source]).astype(np.float64)
     if source == "six_d":
         flat = _orthonormal(flat[:, :3], flat[:, 3:])
-    valid = np.isfinite(flat).all(axis=1)
+    valid: np.ndarray = np.all(np.isfinite(flat), axis=1)
     if source.startswith("quaternion"):
         valid &= flat.any(axis=1)
     flat = flat[valid]

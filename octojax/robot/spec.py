@@ -4,23 +4,36 @@ from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from octojax.errors import OctojaxError, suggest
-from octojax.robot.component import Component
+from octojax.robot.component import LENGTHS, Component
 from octojax.schema import Record
+
+
+class Published(Record):
+    size: tuple[PositiveInt, PositiveInt]  # height and width
+    encoding: Literal["png", "jpeg", ""]
+    """As features.json declares it, which may be not at all."""
 
 
 class Camera(Record):
     field: str
     colour: Literal["rgb", "bgr"] = "rgb"
+    published: Published | None = None
+    """For a camera published as BGR that some copies have repaired: the form by which a raw copy is known."""
     optional: bool = False
     """Some episodes lack this camera and store black frames, which are then masked."""
 
 
 class DepthCamera(Record):
     field: str
-    unit: Literal["m", "cm", "mm"]
+    unit: Literal["m", "cm", "mm", "unknown"]
+
+    @property
+    def unit_size(self) -> float:
+        """Metres in one stored unit. Depths in an unknown unit pass through as they are."""
+        return LENGTHS.get(self.unit, 1.0)
 
 
 class Relabel(Record):
@@ -35,7 +48,12 @@ class RobotSpec(Record):
 
     name: str
     rate_hz: PositiveFloat | Literal["unknown"] = "unknown"
-    instruction: str | None = None
+    instruction: str | tuple[str, ...] | None = None
+    """With several fields, each sample takes one of those that are not empty."""
+    success: str | None = None
+    """A field that is above 0 in a successful episode: at any step, or once under `episode/`."""
+    drop_failures: bool = False
+    """Whether episodes without success are left out unless the user asks for them."""
     cameras: dict[str, Camera] = {}
     depths: dict[str, DepthCamera] = {}
     state: dict[str, Component] = {}
@@ -55,6 +73,8 @@ class RobotSpec(Record):
         for name, part in self.action.items():
             if part.mode is None and part.kind not in ("gripper", "unknown"):
                 raise ValueError(f"action '{name}' needs a mode: delta, absolute, velocity or unknown.")
+        if self.drop_failures and not self.success:
+            raise ValueError("drop_failures needs a success field.")
         for step in self.relabel:
             for name in step.components:
                 if name not in self.action:
@@ -66,6 +86,10 @@ class RobotSpec(Record):
         for part in self.action.values():
             columns.setdefault(part.field, []).extend(part.columns)
         return columns
+
+    @property
+    def instruction_fields(self) -> tuple[str, ...]:
+        return (self.instruction,) if isinstance(self.instruction, str) else self.instruction or ()
 
     @property
     def action_fields(self) -> dict[str, int]:

@@ -38,12 +38,13 @@ class Tabletop(gymnasium.Env[dict[str, np.ndarray], np.ndarray]):
             bounds[part.columns, :] = part.limits or np.sort([part.open or 0, part.closed or 0])
         self._low, self._high = bounds.T
         self.action_space = spaces.Box(self._low, self._high)
-        sensors = {"image": spaces.Box(0, 255, (size, size, 3), np.uint8), "state": spaces.Box(-1e3, 1e3, (width,))}
+        sensors: dict[str, spaces.Space] = {"image": spaces.Box(0, 255, (size, size, 3), np.uint8)}
+        sensors["state"] = spaces.Box(-1e3, 1e3, (width,))
         if "wrist" in spec.cameras:
             sensors["wrist_image"] = spaces.Box(0, 255, (_WRIST_SIZE, _WRIST_SIZE, 3), np.uint8)
         if spec.depths:
             sensors["depth"] = spaces.Box(0, 1000, (size, size, 1), np.uint16)
-        self.observation_space = spaces.Dict(dict(sensors))
+        self.observation_space: spaces.Space = spaces.Dict(sensors)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

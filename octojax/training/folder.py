@@ -50,7 +50,7 @@ def claim(run: Path, config: Config, mixture: Mixture) -> Iterator[store.Checkpo
     except Timeout:
         raise OctojaxError(f"Another job is training in {run}. Wait for it, or choose another --out.") from None
     with lock:
-        record = {
+        record: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "config": config.model_dump(mode="json"),
             "identity": _identity(config, mixture),

@@ -59,7 +59,7 @@ def train(config: Config, out: str | Path) -> Path:
 
 def _training_arrays(state: TrainState) -> Weights:
     """What a resumed run needs besides the policy's weights, by path."""
-    rest = state._replace(weights=None if state.average is None else state.weights, average=None)
+    rest = state._replace(weights={} if state.average is None else state.weights, average=None)
     return {jax.tree_util.keystr(path, simple=True, separator="/"): x for path, x in jax.tree.leaves_with_path(rest)}
 
 
@@ -139,7 +139,7 @@ class _Run:
         report = jax.device_get(report)
         for number, name in enumerate(self.mixture.names):
             self._require_finite(step, f"loss on {name}", sum(term.total[number] for term in report.terms.values()))
-        self._require_finite(step, "gradient", report.gradient_norm)
+        self._require_finite(step, "gradient", float(report.gradient_norm))
         self.tally.add(report)
 
     def _require_finite(self, step: int, what: str, value: float) -> None:

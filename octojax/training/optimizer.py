@@ -16,7 +16,7 @@ def schedule(config: OptimizerConfig, steps: int) -> optax.Schedule:
             "rsqrt": (1 + after / config.timescale) ** -0.5,
             "cosine": (1 + jnp.cos(jnp.pi * progress)) / 2,
             "linear": 1 - progress,
-            "constant": 1,
+            "constant": jnp.ones(()),
         }[config.schedule]
         return config.learning_rate * jnp.minimum((count + 1) / (config.warmup_steps + 1), 1) * decay
 

@@ -12,7 +12,7 @@ from octojax.errors import OctojaxError
 from octojax.nn.weights import Weights
 from octojax.training.config import Config
 from octojax.training.optimizer import optimizer, schedule
-from octojax.types import Batch, Layout, Term
+from octojax.types import Array, Batch, Layout, Term
 
 _CPU_PIXELS = 1 << 18
 """The pixels in one piece of a batch whose activations still suit a CPU's caches."""
@@ -103,7 +103,7 @@ class Trainer:
         # Counts depend on the masks alone, so the compiler drops the model from this pass.
         counts = jax.lax.map(lambda piece: {k: t.weight for k, t in self._loss(weights, *piece).items()}, pieces)
 
-        def objective(weights: Weights, piece: tuple[Batch, jax.Array]) -> tuple[jax.Array, dict[str, Term]]:
+        def objective(weights: Weights, piece: tuple[Batch, jax.Array]) -> tuple[Array, dict[str, Term]]:
             terms = self._loss(weights, *piece)
             return sum(term.total.sum() / jnp.maximum(counts[name].sum(), 1) for name, term in terms.items()), terms
 

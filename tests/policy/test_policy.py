@@ -131,3 +131,12 @@ def test_a_flipped_byte_in_the_weights(run, tmp_path):
     largest.write_bytes(data)
     with pytest.raises(OctojaxError, match="weights is damaged"):
         octojax.load(step)
+
+
+def test_a_changed_digit_in_the_statistics(run, tmp_path):
+    stored = shutil.copytree(run / "checkpoints/6", tmp_path / "step") / "description/metadata"
+    description = json.loads(stored.read_text())
+    description["robots"]["tabletop_gantry"]["action"]["normalizer"]["scale"][0] += 1
+    stored.write_text(json.dumps(description))
+    with pytest.raises(OctojaxError, match="description is damaged"):
+        octojax.load(tmp_path / "step")

@@ -20,7 +20,7 @@ SHRUNK = {
     "model.width": 24,
     "model.depth": 2,
     "model.mlp_width": 32,
-    "model.stem": {"features": (32, 32, 32, 32), "width": 16},
+    "model.stem": {"features": (32, 32, 32, 32), "width": 16, "groups": 4},
     "model.head.width": 32,
     "data.cameras.primary.size": (32, 32),
     "data.cameras.wrist.size": (16, 16),

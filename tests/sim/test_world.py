@@ -28,7 +28,8 @@ def test_gymnasium_accepts_it(robot):
 @pytest.mark.parametrize("skill", SKILLS)
 @pytest.mark.parametrize("robot", ROBOTS)
 def test_experts_succeed(robot, skill):
-    assert success(env := Tabletop(robot, skill), env.expert_action, 50) == 1
+    env = Tabletop(robot, skill)
+    assert success(env, env.expert_action, 50) == 1
 
 
 @pytest.mark.parametrize("robot", ROBOTS)

@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import numpy as np
@@ -124,4 +123,4 @@ def test_octo_small_trains_on_bridge(bridge, tmp_path):
     chunk = policy.predict({"image_0": np.full((480, 640, 3), 90, np.uint8)}, "put the carrot on the plate")
     assert chunk.shape == (4, 7)
     assert np.abs(chunk[:, :3]).max() < 0.1  # metres
-    assert json.loads((tmp_path / "run.json").read_text())["config"]["model"]["width"] == 384
+    assert ((chunk[:, 6] >= 0) & (chunk[:, 6] <= 1)).all()

@@ -48,7 +48,7 @@ def build_index(folder: Path, out: ColumnWriter) -> dict[str, Any]:
             key = np.array([len(record.data) << 32 | record.checksum], np.uint64)
             out.append("starts", np.array([total], np.int64))
             out.append("keys", key)
-            contents.update(key)
+            contents.update(key.tobytes())
             episodes += 1
         if episodes != shard.episodes:
             problem = f"it is truncated or mislabelled, with {episodes} episodes where {INFO} lists {shard.episodes}"
