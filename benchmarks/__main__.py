@@ -17,6 +17,7 @@ BENCHMARKS: dict[str, Callable[[str | None], dict[str, Any]]] = {
     "inference": speed.inference,
     "loader-unaugmented": partial(speed.loader, augment=False),
     "demo": learning.demo,
+    "spans": learning.spans,
 }
 DEFAULT = ["loader", "train", "inference"]
 

@@ -1,5 +1,6 @@
 """The loader's workload: a small Bridge sample enlarged to the size of real frames and episodes."""
 
+import io
 import json
 import shutil
 from pathlib import Path
@@ -18,14 +19,15 @@ def enlarge(sample: Path, out: Path, shards: int) -> None:
     """Writes `shards` copies of the train split under `out`, with large grainy frames and each episode repeated."""
     from tensorflow_datasets.proto import tf_example_pb2
 
-    source, rng, records = open_dataset(sample).path, np.random.default_rng(0), []
+    source, rng, records = Path(open_dataset(sample).folder.url), np.random.default_rng(0), []
 
     def large(frame: bytes) -> bytes:
         pixels = cv2.resize(images.decode(frame), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
         noisy = np.clip(pixels + rng.normal(0, GRAIN, pixels.shape), 0, 255).astype(np.uint8)
         return cv2.imencode(".jpg", noisy[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
 
-    for record in tfrecord.read_records(next(source.glob("*-train.tfrecord-*"))):
+    shard = next(source.glob("*-train.tfrecord-*")).read_bytes()
+    for record in tfrecord.read_records(io.BytesIO(shard), len(shard)):
         example = tf_example_pb2.Example.FromString(record.data)
         for name, feature in example.features.feature.items():
             if name.startswith("steps/"):

@@ -1,5 +1,6 @@
 """Whole runs, judged by what the policy can do."""
 
+import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -19,3 +20,31 @@ def demo(_: str | None) -> dict[str, Any]:
         met = rate.value <= rates["all"].value / 2 if task == demo.SWAPPED else rate.value >= 0.8
         result[task] = rate.to_json() | {"met": met}
     return result
+
+
+def spans(_: str | None, steps: int = 3000, seeds: int = 4, episodes: int = 2000) -> dict[str, Any]:
+    """Held-out loss after the same training with a full shuffle and with the spans that object stores get.
+
+    The data is the two robots with the longest episodes at the longest task, where a span is least varied.
+    """
+    import octojax
+    from octojax.data.mixture import REMOTE_SPAN
+    from octojax.sim.record import record
+    from octojax.training.metrics import read_metrics
+
+    def held_out_loss(out: Path, span: int, seed: int) -> float:
+        settings = {"data.span": span, "seed": seed, "steps": steps, "validation_frames": 4096, "log_every": steps}
+        settings |= {"validate_every": steps, "save_every": steps}
+        line = read_metrics(octojax.train("octo-tiny", data, out=out / f"{span}-{seed}", overrides=settings))[-1]
+        return statistics.mean(value for name, value in line.items() if name.startswith("validation/loss/"))
+
+    with tempfile.TemporaryDirectory() as folder:
+        data = [f"{record(Path(folder, robot), robot, episodes, ['place'])}=1" for robot in ("gantry", "picker")]
+        full, spanned = ([held_out_loss(Path(folder), n, seed) for seed in range(seeds)] for n in (1, REMOTE_SPAN))
+    rows = {"full shuffle": full, f"spans of {REMOTE_SPAN}": spanned}
+    result: dict[str, Any] = {
+        name: {"mean": statistics.mean(losses), "deviation": statistics.stdev(losses), "losses": losses}
+        for name, losses in rows.items()
+    }
+    gap, noise = statistics.mean(spanned) - statistics.mean(full), statistics.stdev(full)
+    return result | {"spans less full shuffle": {"gap": gap, "target": noise, "met": gap <= noise}}

@@ -1,6 +1,8 @@
 """Messages and progress bars. They go to standard error, so that standard output holds results alone."""
 
+import time
 from collections.abc import Iterable, Sequence
+from operator import length_hint
 from typing import TypeVar
 
 from rich import box, progress
@@ -8,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 _Item = TypeVar("_Item")
+_LOG_SECONDS = 30
 
 # Paths, names and instructions are users' text, and must not be read as markup.
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False)
@@ -32,9 +35,15 @@ def progress_bar() -> progress.Progress:
     )
 
 
-def track(items: Sequence[_Item], description: str) -> Iterable[_Item]:
+def track(items: Iterable[_Item], description: str, total: int | None = None) -> Iterable[_Item]:
+    """A bar on a terminal, and in a log a line every half minute. `total` is needed if `items` has no length."""
     with progress_bar() as bar:
-        yield from bar.track(items, description=description)
+        logged = time.monotonic()
+        for done, item in enumerate(bar.track(items, total, description=description)):
+            if bar.disable and time.monotonic() - logged > _LOG_SECONDS:
+                say(f"{description}: {done:,} of {total or length_hint(items):,}")
+                logged = time.monotonic()
+            yield item
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:

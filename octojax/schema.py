@@ -56,12 +56,17 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def parse_yaml(contents: bytes, origin: str) -> Any:
+    try:
+        return yaml.load(contents, _Loader)
+    except yaml.YAMLError as error:
+        problem = str(error).replace('in "<byte string>", ', "at ")
+        raise OctojaxError(f"{origin} is not valid YAML in UTF-8 or UTF-16: {problem}") from None
+
+
 def read_yaml(path: Path) -> Any:
     """The contents of a YAML or JSON file."""
     try:
-        with path.open("rb") as file:
-            return yaml.load(file, _Loader)
+        return parse_yaml(path.read_bytes(), str(path))
     except OSError as error:
         raise OctojaxError(f"Cannot read {path}: {error.strerror}.") from None
-    except yaml.YAMLError as error:
-        raise OctojaxError(f"{path} is not valid YAML in UTF-8 or UTF-16: {error}") from None

@@ -62,9 +62,13 @@ class Augmentation(Record):
         return np.concatenate([(1 + contrast) * mix, -contrast * mix, 255 * brightness * np.ones((3, 1))], axis=2)
 
 
+def is_jpeg(encoded: bytes) -> bool:
+    return encoded.startswith(b"\xff\xd8")
+
+
 def decode(encoded: bytes, at_least: tuple[int, int] | None = None) -> np.ndarray:
     """A JPEG or PNG as `[height, width, 3]` uint8. A JPEG comes at a reduced scale if `at_least` leaves room."""
-    if simplejpeg.is_jpeg(encoded):
+    if is_jpeg(encoded):
         height, width = at_least or (0, 0)
         return simplejpeg.decode_jpeg(encoded, min_height=height, min_width=width, min_factor=2 if at_least else 1)
     return _decode(encoded, cv2.IMREAD_COLOR_RGB)
@@ -85,10 +89,17 @@ def _decode(encoded: bytes, flags: int) -> np.ndarray:
     return pixels
 
 
-def encode(pixels: np.ndarray) -> bytes:
+def shrink_losslessly(encoded: bytes, size: int) -> bytes:
+    """A one-channel image as a PNG with no side over `size`. Pixels are picked and never blended."""
+    height, width = (pixels := _decode(encoded, cv2.IMREAD_UNCHANGED)).shape[:2]
+    pixels = cv2.resize(pixels, (min(width, size), min(height, size)), interpolation=cv2.INTER_NEAREST_EXACT)
+    return cv2.imencode(".png", pixels)[1].tobytes()
+
+
+def encode(pixels: np.ndarray, quality: int = 95) -> bytes:
     """`[height, width, 3]` uint8 as a JPEG, or `[height, width, 1]` uint16 as a PNG."""
     if pixels.dtype == np.uint8:
-        return simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality=95)
+        return simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality=quality)
     return cv2.imencode(".png", pixels)[1].tobytes()
 
 

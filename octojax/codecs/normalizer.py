@@ -1,9 +1,13 @@
 """Per-dataset statistics, and the affine maps made from them."""
 
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 import numpy as np
 
+from octojax.codecs import streaming
 from octojax.schema import Record
 
 Method = Literal["z-score", "quantile", "min-max"]
@@ -11,6 +15,7 @@ Method = Literal["z-score", "quantile", "min-max"]
 ACTION_RANGE = 5.0
 """Normalized actions lie within this distance of zero, bar the outermost 0.1% at each end. Heads may clip there."""
 
+_PIECE = 1 << 19
 _QUANTILES = {"min": 0, "q001": 0.001, "q01": 0.01, "q99": 0.99, "q999": 0.999, "max": 1}
 
 
@@ -27,13 +32,20 @@ class Statistics(Record):
     max: tuple[float, ...]
 
     @classmethod
-    def of(cls, values: np.ndarray, rows: np.ndarray | slice = slice(None)) -> "Statistics":
-        """Exact, in float64, over the chosen rows of `[N, columns]`. Holds one column in memory at a time."""
-        table = np.empty((len(cls.model_fields), values.shape[1]))
-        for i in range(values.shape[1]):
-            column = values[rows, i].astype(np.float64)
-            table[:, i] = column.mean(), column.std(), *np.quantile(column, list(_QUANTILES.values()))
-        return cls.model_validate(dict(zip(["mean", "std", *_QUANTILES], table.tolist(), strict=True)))
+    def of(cls, values: np.ndarray, rows: np.ndarray | None = None) -> "Statistics":
+        """Over the rows of float32 `[N, columns]` that are true in `[N]`: exact, in parallel and in fixed memory."""
+
+        def summary(column: int) -> list[float]:
+            def pieces() -> Iterator[np.ndarray]:
+                for start in range(0, len(values), _PIECE):
+                    piece = values[start : start + _PIECE, column]
+                    yield piece if rows is None else piece[rows[start : start + _PIECE]]
+
+            return streaming.summarize(pieces, list(_QUANTILES.values()))
+
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+            table = np.reshape(list(pool.map(summary, range(values.shape[1]))), (-1, len(cls.model_fields)))
+        return cls.model_validate(dict(zip(["mean", "std", *_QUANTILES], table.T.tolist(), strict=True)))
 
 
 class Normalizer(Record):

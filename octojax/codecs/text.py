@@ -10,6 +10,7 @@ from tokenizers import models, normalizers, pre_tokenizers
 from octojax.errors import OctojaxError
 
 _UNKNOWN = "<unk>"
+_TEXTS_AT_ONCE = 4096
 
 
 def pretrained_file(model: str, name: str) -> Path:
@@ -45,7 +46,8 @@ class TextCodec:
     def of_words(cls, texts: Iterable[str]) -> "TextCodec":
         """One token for each word in `texts`, in any letter case."""
         normalizer, splitter = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
-        words = {word for text in texts for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(text))}
+        pieces = {piece for text in texts for piece in text.split(" ")}
+        words = {word for piece in pieces for word, _ in splitter.pre_tokenize_str(normalizer.normalize_str(piece))}
         ids = {word: i for i, word in enumerate([_UNKNOWN, *sorted(words)])}
         tokenizer = tokenizers.Tokenizer(models.WordLevel(ids, unk_token=_UNKNOWN))
         tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
@@ -58,10 +60,13 @@ class TextCodec:
     def encode(self, texts: Sequence[str], length: int) -> tuple[np.ndarray, np.ndarray]:
         """Ids `[N, length]` padded with 0, and each text's count of tokens `[N]` before any cut. Blank has none."""
         ids, counts = np.zeros((len(texts), length), np.int32), np.zeros(len(texts), np.int32)
-        for row, text in enumerate(texts):
-            if text.strip():
-                tokens = self._tokenizer.encode(text.strip()).ids
-                ids[row, : len(tokens)], counts[row] = tokens[:length], len(tokens)
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            some = [text.strip() for text in texts[start : start + _TEXTS_AT_ONCE]]
+            for row, (text, encoding) in enumerate(
+                zip(some, self._tokenizer.encode_batch_fast(some), strict=True), start
+            ):
+                if text:
+                    ids[row, : len(encoding)], counts[row] = encoding.ids[:length], len(encoding)
         return ids, counts
 
     def unknown_words(self, text: str) -> list[str]:

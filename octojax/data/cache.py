@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -35,13 +35,32 @@ class ColumnWriter:
         self._files: dict[str, BinaryIO] = {}
         self.columns: dict[str, dict[str, Any]] = {}
 
+    def rows(self, name: str) -> int:
+        return self.columns[name]["shape"][0] if name in self.columns else 0
+
     def append(self, name: str, rows: np.ndarray) -> None:
         if name not in self._files:
             file = f"{len(self._files)}.bin"
             self._files[name] = self._stack.enter_context((self._folder / file).open("wb"))
             self.columns[name] = {"file": file, "dtype": rows.dtype.str, "shape": [0, *rows.shape[1:]]}
-        self._files[name].write(rows.tobytes())
+        self._files[name].write(np.ascontiguousarray(rows).data)
         self.columns[name]["shape"][0] += len(rows)
+
+
+class Strings(Sequence[str]):
+    """Texts that stay on disk until they are asked for: UTF-8 `data`, and the `ends` `[n]` of each within it."""
+
+    def __init__(self, data: np.ndarray, ends: np.ndarray) -> None:
+        self._data, self._ends = data, ends
+
+    def __len__(self) -> int:
+        return len(self._ends)
+
+    def __getitem__(self, number: Any) -> Any:
+        number = range(len(self))[number]
+        return (
+            self._data[self._ends[number - 1] if number else 0 : self._ends[number]].tobytes().decode(errors="replace")
+        )
 
 
 class Columns:
@@ -60,6 +79,9 @@ class Columns:
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self._columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Columns, (self._folder,)

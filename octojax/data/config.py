@@ -1,18 +1,54 @@
 """What a recipe asks of the data."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from octojax.codecs.images import Augmentation
 from octojax.codecs.normalizer import Method
 from octojax.schema import Probability, Record
 
 
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Weights = Annotated[tuple[NonNegativeFloat, ...], BeforeValidator(_listed)]
+"""One number, or one for each stage."""
+
+
+class Filter(Record):
+    success: bool | None = None
+    """Keep only successful episodes. By default, if the robot spec says so."""
+    language: bool = False
+    """Keep only episodes that have an instruction."""
+    moving: bool = False
+    """Drop idle steps."""
+    split: str = "train"
+    """The episodes to train on, in TFDS's syntax: `train[:100]`, `train[50%:]+test`."""
+    fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """Keep this share of the training episodes, chosen by content. A smaller share is a subset of a larger."""
+
+
 class SourceConfig(Record):
     path: str
-    weight: PositiveFloat | None = None
-    """This source's share of samples, relative to the others. With no weights, shares follow training steps."""
+    """A folder or URL, or the name of a dataset or mixture under `data_dir`. It may stand for several datasets."""
+    weight: Weights | None = None
+    """This entry's share of samples, relative to the others. With no weights, shares follow size."""
+    multiplier: Weights = (1.0,)
+    """Where shares follow size, this entry counts as this many times as large."""
+    without: tuple[str, ...] = ()
+    """Datasets to leave out of a named mixture or a data root."""
+    filter: Filter | None = None
+    """Takes the place of `data.filter`."""
     name: str | None = None
     robot: str | None = None
     """A built-in robot or a spec file."""
@@ -40,6 +76,23 @@ class LanguageConfig(Record):
 
 class DataConfig(Record):
     sources: tuple[SourceConfig, ...] = ()
+    data_dir: str | None = None
+    """The folder or URL in which datasets that are given by name lie."""
+    temperature: Annotated[tuple[PositiveFloat, ...], BeforeValidator(_listed)] = (1.0,)
+    """Where shares follow size, it counts as size ** (1 / temperature). One number, or one for each stage."""
+    stages: Annotated[tuple[PositiveInt, ...], BeforeValidator(_listed)] = ()
+    """The steps at which the second and later stages begin."""
+    filter: Filter = Filter()
+    repaired: dict[str, bool] = {}
+    """By dataset: whether its BGR cameras have been turned to RGB already, where its files don't show that."""
+    skip_corrupt: bool = False
+    """Count corrupt records and go on, where by default the first one stops the run."""
+    span: Annotated[int, Field(ge=1, le=1024)] | None = None
+    """Consecutive steps that are fetched together. 1 is a full shuffle. By default 1, or 32 if any data is remote."""
+    open_spans: PositiveInt = 256
+    """Spans that batches draw from at one time, over all hosts. There is always at least one for each row."""
+    span_cache_gb: PositiveFloat = 8.0
+    """The memory that one host may hold spans in."""
     cameras: dict[str, CameraConfig] = {}
     depths: dict[str, tuple[PositiveInt, PositiveInt]] = {}
     """Height and width of each depth input. It is cropped like the colour camera of the same name."""
@@ -65,7 +118,17 @@ class DataConfig(Record):
         if self.language.min_tokens > self.language.max_tokens:
             raise ValueError("language.min_tokens is above language.max_tokens.")
         if len({source.weight is None for source in self.sources}) > 1:
-            raise ValueError("give every source a weight, or none of them.")
+            raise ValueError("give every source a share (PATH=0.3), or none of them (PATH, or PATH=2x).")
+        if any(source.weight and source.multiplier != (1,) for source in self.sources):
+            raise ValueError("a source takes a weight or a multiplier, not both.")
+        if list(self.stages) != sorted(set(self.stages)):
+            raise ValueError("stages must rise.")
+        for values in (self.temperature, *(source.weight or source.multiplier for source in self.sources)):
+            if len(values) not in (1, len(self.stages) + 1):
+                raise ValueError(
+                    f"{list(values)} has {len(values)} numbers for {len(self.stages) + 1} stage(s). Give one number, "
+                    "or one for each stage, and list the steps at which later stages begin in data.stages."
+                )
         return self
 
     def augmentation(self, camera: str) -> Augmentation:

@@ -1,28 +1,38 @@
 """What every data format provides."""
 
-from pathlib import Path
-from typing import Literal, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
+from octojax.data.storage import Folder
 from octojax.schema import Record
+
+EPISODE = "episode/"
+"""A field whose name starts with this has one value for each episode, and not for each step."""
+SEPARATOR = "\x1f"
+"""Joins the strings of a text field that holds several."""
 
 
 class Field(Record):
-    kind: Literal["array", "text", "image", "unsupported"]
+    kind: Literal["array", "text", "image", "tensor", "unsupported"]
+    """Arrays and texts are small and at hand. Images and tensors are read one at a time from where they lie."""
     shape: tuple[int | None, ...] = ()
     dtype: str = ""
+    encoding: str = ""
 
 
 class Dataset(Protocol):
     """E episodes of N steps in all, numbered across splits, with random access to every step. Must pickle."""
 
     name: str
-    path: Path
+    folder: Folder
     fields: dict[str, Field]
-    """The fields of a step, by path."""
+    """By path."""
     splits: dict[str, range]
     """The episodes of each split."""
+    skipped: int
+    """Corrupt episodes that the user chose to go without. They have no steps."""
     fingerprint: str
     """Depends on the contents and not on where they lie."""
 
@@ -37,11 +47,23 @@ class Dataset(Protocol):
     def array(self, field: str) -> np.ndarray:
         """`[N, *shape]`, possibly memory-mapped."""
 
-    def text(self, field: str) -> tuple[np.ndarray, list[str]]:
-        """Ids `[N]` and the strings that they index."""
+    def text(self, field: str) -> tuple[np.ndarray, Sequence[str]]:
+        """Ids `[N]` and the strings that they index. Two ids may stand for one string."""
 
     def frames(self, field: str, steps: np.ndarray) -> list[bytes]:
-        """The still-encoded images at `steps` `[n]`."""
+        """The still-encoded images or tensors at `steps` `[n]`."""
+
+    def gather(self, wanted: Mapping[str, np.ndarray]) -> dict[str, list[bytes]]:
+        """`frames` for several fields, in as few reads as is worthwhile."""
+
+    def frame_bytes(self, field: str) -> float:
+        """About how large one of a field's encoded frames is."""
+
+    def decode(self, field: str, encoded: bytes) -> Any:
+        """The value of one of a field's `frames`, in the field's shape. Raises ValueError if it is malformed."""
+
+    def read(self, field: str, step: int) -> Any:
+        """Any field's value at one step: an array, a string or a list of strings."""
 
     def locate(self, step: int) -> str:
         """Where a step is stored, in words for an error message."""

@@ -1,14 +1,50 @@
-"""Opens a dataset with the reader for its format."""
+"""Finds the datasets at a path or URL, and opens each with the reader for its format."""
 
-from pathlib import Path
+import os
+from collections import Counter
 from typing import Any
 
-from octojax.data.dataset import Dataset
+from octojax.data.dataset import Dataset, Field
 from octojax.data.rlds import RldsDataset
+from octojax.data.rlds.metadata import INFO, version_folders
+from octojax.data.storage import Folder
+from octojax.errors import OctojaxError
 
 
-def open_dataset(path: str | Path) -> Dataset:
-    return RldsDataset(path)
+def find_datasets(path: str | os.PathLike[str]) -> list[Folder]:
+    """One for a version folder or a dataset folder, and all of them for a data root."""
+    folder = Folder(path)
+    if not (found := version_folders(folder)):
+        if not (folder.remote or os.path.exists(folder.url)):  # noqa: PTH110
+            raise OctojaxError(f"There is no dataset at {folder}.")
+        raise OctojaxError(f"{folder} is not an RLDS dataset: there is no {INFO} in it, or up to two folders down.")
+    versions = [version for version in found if is_version(version.name)]
+    for parent, count in Counter(version.parent.url for version in versions).items():
+        if count > 1:
+            names = ", ".join(version.name for version in versions if version.parent.url == parent)
+            raise OctojaxError(f"{parent} holds {names}. Name one of those folders.")
+    return found
+
+
+def is_version(name: str) -> bool:
+    return name.replace(".", "").isdigit() and "." in name
+
+
+def dataset_folder(version: Folder) -> Folder:
+    """The folder that bears a dataset's name."""
+    return version.parent if is_version(version.name) else version
+
+
+def open_dataset(path: str | os.PathLike[str], skip_corrupt: bool = False) -> Dataset:
+    if len(found := find_datasets(path)) > 1:
+        names = ", ".join(dataset_folder(folder).name for folder in found)
+        raise OctojaxError(f"{path} holds {len(found)} datasets. Name one of: {names}.")
+    return open_folder(found[0], skip_corrupt)
+
+
+def open_folder(folder: Folder, skip_corrupt: bool = False) -> Dataset:
+    """Opens one of the results of `find_datasets`."""
+    return RldsDataset(folder, skip_corrupt)
 
 
 def summarize(dataset: Dataset) -> dict[str, Any]:
@@ -20,6 +56,10 @@ def summarize(dataset: Dataset) -> dict[str, Any]:
     return {
         "name": dataset.name,
         **counts(range(len(dataset.starts) - 1)),
+        "skipped": dataset.skipped,
         "splits": {name: counts(episodes) for name, episodes in dataset.splits.items()},
-        "fields": {name: field.model_dump(mode="json") for name, field in dataset.fields.items()},
+        "fields": {
+            name: field.model_dump(mode="json", include=set(Field.model_fields))
+            for name, field in dataset.fields.items()
+        },
     }

@@ -9,7 +9,7 @@ IDLE = 0.01
 
 
 def movement(spec: RobotSpec, actions: np.ndarray, first: np.ndarray) -> np.ndarray:
-    """How far each of the model-space `actions` `[N, a]` asks each column to move. `first` `[N]` marks episodes' starts.
+    """How far model-space `actions` `[N, a]` ask each column to move. `first` `[N]` marks episodes' starts.
 
     An absolute command moves by its change from the one before. A first one has none, and so moves by NaN.
     """

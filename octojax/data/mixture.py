@@ -10,24 +10,25 @@ from octojax.codecs.text import TextCodec
 from octojax.console import say
 from octojax.data.cache import digest
 from octojax.data.config import DataConfig
+from octojax.data.pool import open_sources
 from octojax.data.prompts import Prompts, read_paraphrases
+from octojax.data.repairs import repaired
+from octojax.data.shares import plan_stages
 from octojax.data.source import Source
 from octojax.errors import OctojaxError, suggest
 from octojax.robot.component import Component
 from octojax.types import Layout, Slot
+
+REMOTE_SPAN = 32
 
 
 class Mixture:
     """Lists hold one entry for each source, in the order of the config."""
 
     def __init__(self, config: DataConfig) -> None:
-        if not config.sources:
-            raise OctojaxError("There is no data to read. Name at least one dataset with --data.")
-        self.config = config
-        self.sources = [Source(source, config.validation_share) for source in config.sources]
-        self._name_apart()
-        weights = [source.config.weight or len(source.train) for source in self.sources]
-        self.shares = [weight / sum(weights) for weight in weights]
+        self.config, self.sources = config, open_sources(config)
+        self.stages = plan_stages(config, self.sources)
+        self.span = config.span or (REMOTE_SPAN if any(s.dataset.folder.remote for s in self.sources) else 1)
 
         language = config.language
         instructions = [text for source in self.sources for text in source.instructions]
@@ -38,7 +39,7 @@ class Mixture:
             self.text = TextCodec.of_words([*instructions, *(text for more in paraphrases.values() for text in more)])
         self.prompts = [Prompts(s.instructions, paraphrases, self.text, language.max_tokens) for s in self.sources]
         self.fingerprints = {
-            source.name: digest(source.dataset.fingerprint, source.spec.model_dump(), prompts.texts)
+            source.name: digest(source.fingerprint, prompts.texts[len(source.instructions) :])
             for source, prompts in zip(self.sources, self.prompts, strict=True)
         }
 
@@ -61,15 +62,10 @@ class Mixture:
     def names(self) -> list[str]:
         return [source.name for source in self.sources]
 
-    def _name_apart(self) -> None:
-        """Copies of one dataset share the name in their metadata, so they go by their folders."""
-        names = self.names
-        for source in self.sources:
-            if names.count(source.name) > 1 and not source.config.name:
-                path = source.dataset.path
-                source.name = path.parent.name if path.name.replace(".", "").isdigit() else path.name
-        if twice := [name for name in self.names if self.names.count(name) > 1]:
-            raise OctojaxError(f"Two sources are called '{twice[0]}'. List it once, or set data.sources.0.name.")
+    @property
+    def shares(self) -> list[float]:
+        """In the first stage."""
+        return self.stages[0].shares
 
     def _cameras(self, source: Source) -> dict[str, str]:
         if source.config.cameras is None:
@@ -117,7 +113,7 @@ class Mixture:
             )
 
         return Embodiment(
-            spec=source.spec,
+            spec=repaired(source.spec),
             cameras=cameras,
             depths={name: name for name in self.config.depths if name in source.spec.depths},
             state_fields={
@@ -137,12 +133,12 @@ class Mixture:
         for name in self.config.depths:
             if not any(name in body.depths for body in self.embodiments):
                 raise OctojaxError(f"data.depths asks for '{name}', and no source has a depth camera of that name.")
-        for number, (source, body) in enumerate(zip(self.sources, self.embodiments, strict=True)):
+        for source, body in zip(self.sources, self.embodiments, strict=True):
             if source.spec.cameras and self.config.cameras and not body.cameras:
                 raise OctojaxError(
                     f"None of {source.name}'s cameras ({', '.join(source.spec.cameras)}) has the name of one of the "
                     f"model's ({', '.join(self.config.cameras)}). Rename one in its robot spec, or map it with "
-                    f"data.sources.{number}.cameras."
+                    f"data.sources.{source.member.entry}.cameras."
                 )
             if not (body.cameras or body.depths or body.state.columns):
                 raise OctojaxError(f"{source.name} gives the model no camera and no state. Try --set data.state=true.")
@@ -150,14 +146,18 @@ class Mixture:
     def describe(self) -> list[str]:
         """The choices that were made, one to a line."""
         lines = []
-        for source, body, share in zip(self.sources, self.embodiments, self.shares, strict=True):
+        for number, (source, body) in enumerate(zip(self.sources, self.embodiments, strict=True)):
+            share = " then ".join(f"{100 * stage.shares[number]:.3g}%" for stage in self.stages)
             fed = ", ".join(f"{slot} from {body.spec.cameras[name].field}" for slot, name in body.cameras.items())
             unused = ", ".join(name for name in body.spec.cameras if name not in body.cameras.values())
             lines.append(
-                f"{source.name}: {share:.1%} of samples; {len(source.train):,} training and "
+                f"{source.name}: {share} of samples; {len(source.train):,} training and "
                 f"{len(source.validation):,} validation steps; language on {source.language_share:.0%}; "
                 f"cameras: {fed or 'none'}" + (f" (unused: {unused})" if unused else "")
             )
+            lines += [f"  {note}" for note in source.notes()]
+        if self.span > 1:
+            lines.append(f"Reading in spans of {self.span} steps")
         if absent := [name for name in self.config.cameras if name not in self.layout.cameras]:
             lines.append(f"Left out of the model, because no source has it: the {' and '.join(absent)} camera")
         lines.append("Action slots: " + ", ".join(f"{slot.name} ({slot.size})" for slot in self.layout.action_slots))

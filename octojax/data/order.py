@@ -5,6 +5,7 @@ Changing anything here changes every run's batches, so it is written out and not
 
 import hashlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,21 @@ def shuffle(key: int, draws: np.ndarray, size: int) -> np.ndarray:
     return items.astype(np.int64)
 
 
+def _to_first_half(n: Any, shares: Sequence[float]) -> Any:
+    """How many of the stream's first `n` positions go to the first half of the sources."""
+    part = round(sum(shares[: len(shares) // 2]) / sum(shares) * 2**_SHARE_BITS)
+    high, low = divmod(n, 2**_SHARE_BITS)  # in two pieces, so that the product fits 64 bits
+    return high * part + ((low * part + 2 ** (_SHARE_BITS - 1)) >> _SHARE_BITS)
+
+
+def counts(length: int, shares: Sequence[float]) -> list[int]:
+    """How many of the first `length` positions `interleave` gives to each source."""
+    if len(shares) == 1 or not length:
+        return [length] * len(shares)
+    middle, first = len(shares) // 2, _to_first_half(length, shares)
+    return counts(first, shares[:middle]) + counts(length - first, shares[middle:])
+
+
 def interleave(positions: np.ndarray, shares: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
     """For each position `[N]` in the mixed stream: its source `[N]`, and its position `[N]` in that source's stream.
 
@@ -60,15 +76,8 @@ def interleave(positions: np.ndarray, shares: Sequence[float]) -> tuple[np.ndarr
     sources, draws = np.zeros(len(positions), np.int32), positions.astype(np.int64)
     if len(shares) == 1 or not len(positions):
         return sources, draws
-    middle = len(shares) // 2
-    part = round(sum(shares[:middle]) / sum(shares) * 2**_SHARE_BITS)
-
-    def to_first_half(n: np.ndarray) -> np.ndarray:
-        high, low = np.divmod(n, 2**_SHARE_BITS)  # in two pieces, so that the product fits 64 bits
-        return high * part + ((low * part + 2 ** (_SHARE_BITS - 1)) >> _SHARE_BITS)
-
-    before = to_first_half(draws)
-    first = to_first_half(draws + 1) > before
+    middle, before = len(shares) // 2, _to_first_half(draws, shares)
+    first = _to_first_half(draws + 1, shares) > before
     sources[first], draws[first] = interleave(before[first], shares[:middle])
     sources[~first], draws[~first] = interleave((draws - before)[~first], shares[middle:])
     sources[~first] += middle

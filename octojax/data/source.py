@@ -1,4 +1,4 @@
-"""One dataset as a member of a mixture: its robot, its steps, and which episodes are held out."""
+"""One dataset as a member of a mixture: its robot, its steps, and which episodes are filtered or held out."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,13 @@ import numpy as np
 
 from octojax.console import say
 from octojax.data import order
-from octojax.data.config import SourceConfig
-from octojax.data.formats import open_dataset
-from octojax.data.robots import find_robot
-from octojax.data.steps import prepare_steps, statistics
-from octojax.errors import OctojaxError
+from octojax.data.config import DataConfig
+from octojax.data.dataset import Dataset
+from octojax.data.members import Member
+from octojax.data.rlds.metadata import import_tfds
+from octojax.data.steps import prepare_steps, selection_key, statistics
+from octojax.errors import CorruptRecordError, OctojaxError
+from octojax.robot import RobotSpec
 
 _HELD_OUT_SPLITS = ("val", "validation", "test")
 
@@ -21,6 +23,8 @@ class Places(NamedTuple):
     step: np.ndarray  # [N]
     first: np.ndarray  # [N] the episode's first step
     last: np.ndarray  # [N]
+    reach: np.ndarray  # [N] the episode's last step within the place's span
+    far: np.ndarray  # [N] a step past `reach`, if there is one, that the whole span shares as a goal
 
 
 class Split:
@@ -34,66 +38,122 @@ class Split:
     def __len__(self) -> int:
         return int(self._edges[-1])
 
-    def places(self, numbers: np.ndarray) -> Places:
+    def places(self, numbers: np.ndarray, ahead: np.ndarray | int = 0, chance: np.ndarray | float = 0.0) -> Places:
+        """`ahead` `[N]` counts the later steps of each one's span, and the uniform `chance` `[N]` picks `far`."""
         episode = np.searchsorted(self._edges, numbers, side="right") - 1
         first, start = self._firsts[episode], self._edges[episode]
-        return Places(first + numbers - start, first, first + self._edges[episode + 1] - start - 1)
+        step, last = first + numbers - start, first + self._edges[episode + 1] - start - 1
+        reach = np.minimum(step + ahead, last)
+        return Places(step, first, last, reach, later_step(reach, last, chance))
+
+
+def later_step(step: np.ndarray, last: np.ndarray, chance: np.ndarray | float) -> np.ndarray:
+    """One of the steps `[N]` after `step` up to `last`, picked by a uniform `chance`, or `last` if there is none."""
+    return np.minimum(step + 1 + (chance * (last - step)).astype(int), last)
 
 
 class Source:
-    def __init__(self, config: SourceConfig, validation_share: float) -> None:
-        self.config = config
-        self.dataset = open_dataset(config.path)
-        self.name = config.name or self.dataset.name
-        self.spec = find_robot(self.dataset, config.robot)
-        self.steps = prepare_steps(self.dataset, self.spec)
-        train, validation = self._split_episodes(validation_share)
-        self.train, self.validation = (Split(episodes, self.steps["lengths"]) for episodes in (train, validation))
-        self.statistics = statistics(self.steps, train)
+    """`train` is empty if the filter leaves nothing."""
 
-        ids, texts = self.dataset.text(self.spec.instruction) if self.spec.instruction else (None, [""])
-        self.instructions = [text.strip() for text in texts]
-        counts = np.array([len(self.train)])
-        if ids is not None:
-            counts = np.bincount(
-                ids[self.steps["stored"][np.repeat(train, self.steps["lengths"])]], minlength=len(texts)
-            )
-        self.language_share = float(counts[[bool(text) for text in self.instructions]].sum() / len(self.train))
+    def __init__(self, name: str, member: Member, dataset: Dataset, spec: RobotSpec, config: DataConfig) -> None:
+        self.member, self.config, self.filter = member, member.config, member.config.filter or config.filter
+        self.name, self.dataset, self.spec = name, dataset, spec
+        self.steps = prepare_steps(self.dataset, self.spec, self.filter.moving)
+        self.instructions: list[str] = self.steps.notes["instructions"]
+        self.dropped = {"corrupt": self.dataset.skipped}
+        """How many episodes are left out, by the reason."""
+
+        train, validation = self._filter(*self._split_episodes(config.validation_share), config.skip_corrupt)
+        self.train, self.validation = (Split(episodes, self.steps["lengths"]) for episodes in (train, validation))
+        self.fingerprint = selection_key(self.steps, train)
+        self.statistics = statistics(self.steps, train) if train.any() else {}
+        self.language_share = float(self.steps["spoken"][train].sum() / max(len(self.train), 1))
         """The share of training steps that have an instruction."""
 
-    def instruction_ids(self, steps: np.ndarray) -> np.ndarray:
-        """The position in `instructions` `[N]` at each prepared step `[N]`."""
-        if self.spec.instruction is None:
-            return np.zeros(len(steps), np.int32)
-        return self.dataset.text(self.spec.instruction)[0][self.steps["stored"][steps]]
+    def notes(self) -> list[str]:
+        """What was done to the data, in words."""
+        notes = [f"{count:,} episodes left out: {reason}" for reason, count in self.dropped.items() if count]
+        if self.filter.success and not self.spec.success:
+            notes.append("has no success label, so no episode is left out as failed")
+        if flipped := [name for name, camera in self.spec.cameras.items() if camera.colour == "bgr"]:
+            notes.append(f"turned from BGR to RGB: {', '.join(flipped)}")
+        return notes
+
+    def instruction_ids(self, steps: np.ndarray, chance: np.ndarray | float = 0.0) -> np.ndarray:
+        """The position in `instructions` `[N]` at each prepared step `[N]`. A uniform `chance` picks among several."""
+        first, count = self.steps["wordings"][steps].T
+        return first + (chance * count).astype(int)
 
     def _split_episodes(self, share: float) -> tuple[np.ndarray, np.ndarray]:
         """Masks `[E]` of the training and validation episodes. No episode, nor a copy of it, is in both."""
-        splits, keys, usable = self.dataset.splits, self.dataset.episode_keys, self.steps["lengths"] > 0
-
-        def members(name: str) -> np.ndarray:
-            numbers = np.arange(len(keys))
-            return usable & (numbers >= splits[name].start) & (numbers < splits[name].stop)
-
-        if "train" not in splits:
-            raise OctojaxError(f"{self.dataset.path} has no 'train' split, only: {', '.join(splits)}.")
-        if not (train := members("train")).any():
-            raise OctojaxError(f"{self.dataset.path} has no training steps left after the robot spec's relabelling.")
+        keys, usable = self.dataset.episode_keys, self.steps["lengths"] > 0
+        if not (train := usable & _episodes_in(self.dataset, self.filter.split)).any():
+            raise OctojaxError(f"{self.dataset.folder} has no steps to train on in '{self.filter.split}'.")
         if not share:
             return train, np.zeros_like(train)
 
-        if own := next((name for name in _HELD_OUT_SPLITS if name in splits), None):
-            copies = members(own) & np.isin(keys, keys[train])
-            if copies.any():
+        if own := next((name for name in _HELD_OUT_SPLITS if name in self.dataset.splits), None):
+            held = usable & _episodes_in(self.dataset, own) & ~train
+            if (copies := held & np.isin(keys, keys[train])).any():
                 say(f"{self.name}: {copies.sum()} episodes of '{own}' are also in 'train', so they are not held out.")
-            if (validation := members(own) & ~copies).any():
+            if (validation := held & ~copies).any():
                 return train, validation
 
-        # Chosen by content alone, so that runs with different seeds and mixtures hold out the same episodes.
-        distinct = np.unique(keys[train])
-        count = min(max(1, round(share * len(distinct))), len(distinct) - 1)
-        ranks = np.argsort(order.uniform(order.stream_key("validation"), distinct, 1)[:, 0])
-        validation = train & np.isin(keys, distinct[ranks[:count]])
-        if not count:
+        # Chosen by content alone, so that runs with different seeds, mixtures and filters hold out the same episodes.
+        ranks, distinct = _ranks(keys, train, "validation")
+        if not (count := min(max(1, round(share * distinct)), distinct - 1)):
             say(f"{self.name} has too few episodes to hold one out, so it is not validated.")
-        return train & ~validation, validation
+        return train & (ranks >= count), train & (ranks < count)
+
+    def _filter(self, train: np.ndarray, validation: np.ndarray, skip_corrupt: bool) -> tuple[np.ndarray, np.ndarray]:
+        rules = self.filter
+        kept = train | validation
+
+        def drop(reason: str, episodes: np.ndarray) -> None:
+            self.dropped[reason] = self.dropped.get(reason, 0) + int((kept & episodes).sum())
+            kept[episodes] = False
+
+        if self.spec.drop_failures if rules.success is None else rules.success:
+            drop("failed", ~self.steps["success"])
+        if rules.language:
+            drop("without language", self.steps["spoken"] == 0)
+        if (broken := kept & (self.steps["broken"] >= 0).any(axis=1)).any() and not skip_corrupt:
+            state, action = self.steps["broken"][broken.argmax()]
+            what, step = ("state", state) if state >= 0 else ("action", action)
+            raise CorruptRecordError(
+                f"The {what} at {self.dataset.locate(step)} holds a NaN, an infinity or an impossible rotation. "
+                "Repair or remove that episode."
+            )
+        drop("corrupt", broken)
+        if rules.fraction < 1:
+            ranks, distinct = _ranks(self.dataset.episode_keys, train & kept, "fraction")
+            drop("outside the fraction", train & (ranks >= max(1, round(rules.fraction * distinct))))
+        return train & kept, validation & kept
+
+
+def _ranks(keys: np.ndarray, episodes: np.ndarray, purpose: str) -> tuple[np.ndarray, int]:
+    """A random rank `[E]` for each of the chosen `episodes` that copies share, and how many ranks there are."""
+    distinct, places = np.unique(order.uniform(order.stream_key(purpose), keys[episodes], 1)[:, 0], return_inverse=True)
+    ranks = np.zeros(len(keys), np.int64)
+    ranks[episodes] = places
+    return ranks, len(distinct)
+
+
+def _episodes_in(dataset: Dataset, split: str) -> np.ndarray:
+    """The mask `[E]` of a split, given in TFDS's syntax."""
+    mask, parts = np.zeros(len(dataset.episode_keys), bool), [(split, slice(None))]
+    if split not in dataset.splits:
+        tfds = import_tfds()
+        known = {name: tfds.core.SplitInfo(name, [len(episodes)], 0) for name, episodes in dataset.splits.items()}
+        try:
+            found = tfds.core.splits.AbstractSplit.from_spec(split).to_absolute(known)
+        except (AssertionError, KeyError, ValueError):
+            raise OctojaxError(
+                f"{dataset.folder} has no split '{split}'. It has {', '.join(dataset.splits)}; "
+                "choose among them with data.filter.split, as in train[:90%]+test."
+            ) from None
+        parts = [(part.splitname, slice(part.from_, part.to)) for part in found]
+    for name, part in parts:
+        chosen = dataset.splits[name][part]
+        mask[chosen.start : chosen.stop] = True
+    return mask

@@ -1,5 +1,6 @@
-"""A dataset's steps in model space, with their statistics: computed once for each spec and split, then cached."""
+"""A dataset's steps in model space, with their statistics: computed once for each spec and filter, then cached."""
 
+import hashlib
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -7,25 +8,33 @@ from typing import Any
 import numpy as np
 
 from octojax.codecs.normalizer import Statistics
+from octojax.console import track
+from octojax.data import idle
 from octojax.data.cache import Columns, ColumnWriter, cached, digest
-from octojax.data.dataset import Dataset
-from octojax.errors import OctojaxError
+from octojax.data.dataset import EPISODE, SEPARATOR, Dataset
 from octojax.robot import RobotSpec, relabel
 from octojax.robot.spec import select, to_model
 
-_VERSION = 1
+_VERSION = 2
 """Raise this when a change to model space would alter what is cached."""
 _CHUNK = 1 << 16
+_IDLE_SAMPLE = 1 << 18
 
 
-def prepare_steps(dataset: Dataset, spec: RobotSpec) -> Columns:
-    """The M steps that relabelling keeps. No image is decoded.
+def prepare_steps(dataset: Dataset, spec: RobotSpec, moving: bool = False) -> Columns:
+    """The M steps that relabelling keeps, without the idle ones if `moving`. No image is decoded.
 
-    Columns: `action` `[M, a]` and `state` `[M, s]`; `stored` `[M]`, each step's number in the dataset; and
-    `lengths` `[E]`, how many steps each episode has left.
+    For each step: `action` `[M, a]`; `state` `[M, s]`; `stored` `[M]`, its number in the dataset; and `wordings`
+    `[M, 2]`, the first and the count of its instructions in the note `instructions`, whose first is empty.
+    For each episode: `lengths` `[E]`; `spoken` `[E]`, its steps that have an instruction; `success` `[E]`; and
+    `broken` `[E, 2]`, the first stored step whose state, and whose action, is not finite, or -1.
     """
-    key = digest(_VERSION, dataset.fingerprint, spec.model_dump(), relabel.source_code(spec))
-    return cached("steps", key, partial(_convert, dataset, spec, key))
+    key = digest(_VERSION, dataset.fingerprint, spec.model_dump(), relabel.source_code(spec), moving)
+    return cached("steps", key, partial(_convert, dataset, spec, key, moving))
+
+
+def selection_key(steps: Columns, episodes: np.ndarray) -> str:
+    return digest(steps.notes["key"], hashlib.sha256(np.packbits(episodes).tobytes()).hexdigest())
 
 
 def statistics(steps: Columns, episodes: np.ndarray) -> dict[str, Statistics]:
@@ -35,44 +44,112 @@ def statistics(steps: Columns, episodes: np.ndarray) -> dict[str, Statistics]:
         rows = np.repeat(episodes, steps["lengths"])
         return {name: Statistics.of(steps[name], rows).model_dump() for name in ("state", "action")}
 
-    entry = cached("statistics", digest(steps.notes["key"], np.packbits(episodes).tobytes().hex()), compute)
+    entry = cached("statistics", selection_key(steps, episodes), compute)
     return {name: Statistics.model_validate(values) for name, values in entry.notes.items()}
 
 
-def _chunks(starts: np.ndarray) -> Iterator[np.ndarray]:
-    """The boundaries of runs of whole episodes, about `_CHUNK` steps at a time."""
+def _chunks(starts: np.ndarray) -> Iterator[slice]:
+    """Runs of whole episodes, about `_CHUNK` steps at a time."""
     first = 0
     while first < len(starts) - 1:
         last = min(int(np.searchsorted(starts, starts[first] + _CHUNK)), len(starts) - 1)
-        yield starts[first : last + 1]
+        yield slice(first, last)
         first = last
 
 
-def _convert(dataset: Dataset, spec: RobotSpec, key: str, out: ColumnWriter) -> dict[str, Any]:
-    names = {part.field for part in (*spec.state.values(), *spec.action.values())}
-    for starts in _chunks(dataset.starts):
-        stored = np.arange(starts[0], starts[-1])
-        if not len(stored):
-            out.append("lengths", np.diff(starts))
-            continue
-        fields = {name: dataset.array(name)[starts[0] : starts[-1]].reshape(len(stored), -1) for name in names}
-        steps = relabel.Steps(
-            state=select(spec.state, fields),
-            action=select(spec.action, fields),
-            first=np.isin(stored, starts),
-            last=np.isin(stored + 1, starts),
-            keep=np.ones(len(stored), bool),
-        )
-        relabel.apply(spec, steps)
-        stored = stored[steps.keep]
-        for column, parts, values in (("state", spec.state, steps.state), ("action", spec.action, steps.action)):
-            converted = (to_model(parts, values) if parts else np.empty((len(steps.keep), 0)))[steps.keep]
-            if (bad := ~np.isfinite(converted).all(axis=1)).any():
-                raise OctojaxError(
-                    f"The {column} at {dataset.locate(stored[bad.argmax()])} holds a NaN, an infinity or an "
-                    "impossible rotation. Repair or remove that episode."
-                )
-            out.append(column, converted.astype(np.float32))
-        out.append("stored", stored)
-        out.append("lengths", np.diff(np.searchsorted(stored, starts)))
-    return {"key": key}
+def _model_space(dataset: Dataset, spec: RobotSpec, starts: np.ndarray) -> dict[str, np.ndarray]:
+    """`stored`, `state` and `action` of the steps that relabelling keeps, in the episodes between `starts`."""
+    stored, parts = np.arange(starts[0], starts[-1]), {"state": spec.state, "action": spec.action}
+    if not len(stored):
+        widths = {name: sum(part.model_size for part in group.values()) for name, group in parts.items()}
+        return {"stored": stored, **{name: np.empty((0, width), np.float32) for name, width in widths.items()}}
+    names = {part.field for group in parts.values() for part in group.values()}
+    fields = {name: dataset.array(name)[starts[0] : starts[-1]].reshape(len(stored), -1) for name in names}
+    steps = relabel.Steps(
+        state=select(spec.state, fields),
+        action=select(spec.action, fields),
+        first=np.isin(stored, starts),
+        last=np.isin(stored + 1, starts),
+        keep=np.ones(len(stored), bool),
+    )
+    relabel.apply(spec, steps)
+    state = to_model(spec.state, steps.state) if spec.state else np.empty((len(stored), 0))
+    values = {"state": state.astype(np.float32), "action": to_model(spec.action, steps.action).astype(np.float32)}
+    return {name: column[steps.keep] for name, column in (values | {"stored": stored}).items()}
+
+
+def _movement(spec: RobotSpec, steps: dict[str, np.ndarray], starts: np.ndarray) -> np.ndarray:
+    episodes = np.searchsorted(starts, steps["stored"], side="right")
+    return idle.movement(spec, steps["action"], np.diff(episodes, prepend=-1) != 0)
+
+
+def _large_movement(dataset: Dataset, spec: RobotSpec, chunks: list[slice]) -> np.ndarray:
+    """From evenly spaced steps."""
+    moves, stride = [], int(dataset.starts[-1]) // _IDLE_SAMPLE + 1
+    for episodes in chunks:
+        starts = dataset.starts[episodes.start : episodes.stop + 1]
+        moves.append(_movement(spec, _model_space(dataset, spec, starts), starts)[::stride].copy())
+    return idle.large_movement(np.concatenate(moves))
+
+
+class _Wordings:
+    """Gathers each step's instructions, from however many fields, as a run of one list."""
+
+    def __init__(self, dataset: Dataset, spec: RobotSpec) -> None:
+        self._dataset, self._fields, self.texts = dataset, spec.instruction_fields, [""]
+        self._runs: dict[tuple[str, ...], tuple[int, int]] = {(): (0, 0)}
+
+    def of(self, stored: np.ndarray) -> np.ndarray:
+        """First and count `[n, 2]` at the stored steps `[n]`."""
+        if not (self._fields and len(stored)):
+            return np.zeros((len(stored), 2), np.int32)
+        episodes = np.searchsorted(self._dataset.starts, stored, side="right") - 1
+        tables = [self._dataset.text(field) for field in self._fields]
+        rows = [episodes if field.startswith(EPISODE) else stored for field in self._fields]
+        ids = np.column_stack([table[0][row] for table, row in zip(tables, rows, strict=True)])
+        changes = np.append(True, (ids[1:] != ids[:-1]).any(axis=1))
+        distinct, which = np.unique(ids[changes], axis=0, return_inverse=True)
+        runs = [self._run([table[1][i] for table, i in zip(tables, row, strict=True)]) for row in distinct.tolist()]
+        return np.array(runs, np.int32)[which.ravel()][np.cumsum(changes) - 1]
+
+    def _run(self, values: list[str]) -> tuple[int, int]:
+        texts = tuple(dict.fromkeys(filter(None, (text.strip() for text in SEPARATOR.join(values).split(SEPARATOR)))))
+        if texts not in self._runs:
+            self._runs[texts] = len(self.texts), len(texts)
+            self.texts += texts
+        return self._runs[texts]
+
+
+def _per_episode(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    return np.diff(np.append(0, np.cumsum(values))[edges])
+
+
+def _success(dataset: Dataset, field: str | None, episodes: slice, starts: np.ndarray) -> np.ndarray:
+    if field is None:
+        return np.ones(len(starts) - 1, bool)
+    values = dataset.array(field)[episodes if field.startswith(EPISODE) else slice(starts[0], starts[-1])]
+    positive = np.asarray((values > 0).any(axis=tuple(range(1, values.ndim))))
+    return positive if field.startswith(EPISODE) else _per_episode(positive, starts - starts[0]) > 0
+
+
+def _convert(dataset: Dataset, spec: RobotSpec, key: str, moving: bool, out: ColumnWriter) -> dict[str, Any]:
+    chunks, wordings = list(_chunks(dataset.starts)), _Wordings(dataset, spec)
+    large = _large_movement(dataset, spec, chunks) if moving else None
+    for episodes in track(chunks, f"Preparing {dataset.name}"):
+        starts = dataset.starts[episodes.start : episodes.stop + 1]
+        steps = _model_space(dataset, spec, starts)
+        broken = np.full((len(starts) - 1, 2), -1)
+        for column, name in enumerate(("state", "action")):
+            bad = steps["stored"][~np.isfinite(steps[name]).all(axis=1)][::-1]
+            broken[np.searchsorted(starts, bad, side="right") - 1, column] = bad
+        if large is not None:
+            keep = ~idle.is_idle(_movement(spec, steps, starts), large)
+            steps = {name: column[keep] for name, column in steps.items()}
+        steps["wordings"], edges = wordings.of(steps["stored"]), np.searchsorted(steps["stored"], starts)
+        for name, values in steps.items():
+            out.append(name, values)
+        out.append("lengths", np.diff(edges))
+        out.append("spoken", _per_episode(steps["wordings"][:, 1] > 0, edges))
+        out.append("success", _success(dataset, spec.success, episodes, starts))
+        out.append("broken", broken)
+    return {"key": key, "instructions": wordings.texts}

@@ -2,15 +2,28 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from octojax.codecs import images
 from octojax.data import order
 from octojax.data.mixture import Mixture
-from octojax.data.source import Places
-from octojax.errors import OctojaxError
+from octojax.data.source import Places, later_step
+from octojax.data.spans import Frames
+from octojax.errors import CorruptRecordError
 from octojax.types import Batch
+
+Held = list[Frames] | None
+Decoded = Iterator[tuple[int, int, np.ndarray]]
+"""The row, the column of the window and the pixels of each frame."""
+
+
+class _Window(NamedTuple):
+    steps: np.ndarray  # [N, T + 1] prepared steps: the history, then the goal
+    used: np.ndarray  # [N, T + 1]
+    tokens: np.ndarray  # [N, L]
+    token_mask: np.ndarray  # [N, L]
 
 
 class WindowBuilder:
@@ -28,49 +41,80 @@ class WindowBuilder:
             mixture.prompts[number],
         )
         self._key = partial(order.stream_key, seed, self._source.name)
+        self._cameras = {slot: self._source.spec.cameras[name] for slot, name in self._body.cameras.items()}
+        self._depths = {slot: self._source.spec.depths[name] for slot, name in self._body.depths.items()}
 
-    def fill(self, batch: Batch, rows: np.ndarray, places: Places, draws: np.ndarray) -> None:
-        """Writes `rows` `[N]` of a blank batch. Each row's random choices follow from its number in `draws` `[N]`."""
+    def fill(self, batch: Batch, rows: np.ndarray, places: Places, draws: np.ndarray, held: Held = None) -> None:
+        """Writes `rows` `[N]` of a blank batch. Each row's random choices follow from its number in `draws` `[N]`.
+
+        Frames are read from the dataset, unless each row's are already `held`.
+        """
         steps, body, observation = self._source.steps, self._body, batch.observation
-        history = places.step[:, None] + np.arange(1 - self._layout.history, 1)
-        present = history >= places.first[:, None]
-        history = np.maximum(history, places.first[:, None])
-        goal, has_goal = self._fill_task(batch, rows, places, draws)
+        window = self._choose(places, draws)
+        history, present = window.steps[:, :-1], window.used[:, :-1]
 
         batch.source[rows] = self._number
+        batch.task.tokens[rows], batch.task.token_mask[rows] = window.tokens, window.token_mask
         observation.step_mask[rows] = present
         if body.state.columns:
             observation.state[rows] = body.encode_state(steps["state"][history]) * present[..., None]
             observation.state_mask[rows] = present[..., None] & body.state.mask
 
         # With a goal, the episode counts as ending at the goal's frame.
-        end = np.where(has_goal, goal, places.last)[:, None, None]
+        end = np.where(window.used[:, -1], window.steps[:, -1], places.last)[:, None, None]
         chunks = history[..., None] + np.arange(self._layout.horizon)
         real = (present[..., None] & (chunks <= end))[..., None]
         batch.actions[rows] = body.action.encode(steps["action"][np.minimum(chunks, end)]) * real
         batch.action_mask[rows] = real & body.action.mask
 
-        frames = steps["stored"][np.column_stack([history, goal])]
-        for slot in body.cameras:
-            self._fill_camera(batch, slot, rows, frames, np.column_stack([present, has_goal]), draws)
-        for slot in body.depths:
-            self._fill_depth(batch, slot, rows, frames[:, :-1], present, draws)
+        frames = steps["stored"][window.steps]
+        for slot, camera in self._cameras.items():
+            # Decoding at a reduced scale is quicker, but a little unlike the resize that a served frame gets.
+            decode = partial(images.decode, at_least=self._layout.cameras[slot] if self._augment else None)
+            self._fill_camera(batch, slot, rows, draws, self._read(camera.field, frames, window.used, decode, held))
+        for slot, depth in self._depths.items():
+            boxes, _ = self._distortions(slot, draws)
+            decode = partial(self._source.dataset.decode, depth.field)
+            for i, t, values in self._read(depth.field, frames[:, :-1], present, decode, held):
+                out = observation.depths[slot][rows[i], t]
+                images.prepare_depth(values.reshape(values.shape[:2]), out, boxes[i], depth.unit_size)
+            observation.depth_masks[slot][rows] = present
 
-    def _fill_task(
-        self, batch: Batch, rows: np.ndarray, places: Places, draws: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Writes the instructions. Returns a later step `[N]` of each episode, and whether it is the goal `[N]`."""
-        config, chance = self._config, order.uniform(self._key("task"), draws, 4)
-        prompt = self._source.instruction_ids(places.step)
+    def frames_used(self, places: Places, draws: np.ndarray, group: int) -> Iterator[dict[str, np.ndarray]]:
+        """The stored steps of each field that `fill` would read, for each run of `group` samples."""
+        window = self._choose(places, draws)
+        shape = (-1, group, self._layout.history + 1)
+        frames = self._source.steps["stored"][window.steps].reshape(shape)
+        for steps, used in zip(frames, window.used.reshape(shape), strict=True):
+            seen, everything = np.unique(steps[:, :-1]), np.unique(steps[used])
+            depths = {depth.field: seen for depth in self._depths.values()}
+            yield depths | {camera.field: everything for camera in self._cameras.values()}
+
+    def span_bytes(self, span: int) -> float:
+        """About the size of the frames that a span of this many samples uses."""
+        fields = {camera.field for camera in self._cameras.values()} | {d.field for d in self._depths.values()}
+        return (span + self._layout.history) * sum(map(self._source.dataset.frame_bytes, fields))
+
+    def _choose(self, places: Places, draws: np.ndarray) -> _Window:
+        config, chance = self._config, order.uniform(self._key("task"), draws, 5)
+        history = places.step[:, None] + np.arange(1 - self._layout.history, 1)
+        prompt = self._source.instruction_ids(places.step, chance[:, 4] * self._augment)
         if self._augment:
-            prompt = self._prompts.reword(prompt, config.language.paraphrase_share, chance[:, 2:])
+            prompt = self._prompts.reword(prompt, config.language.paraphrase_share, chance[:, 2:4])
         tokens, mask = self._prompts.tokens(prompt, self._layout.prompt_length)
         mask &= ~(self._body.goals & (chance[:, :1] < config.goal_share))
-        batch.task.tokens[rows], batch.task.token_mask[rows] = tokens * mask, mask
 
-        wanted = (chance[:, 0] < config.goal_share + config.goal_and_language_share) | ~mask.any(axis=1)
-        goal = places.step + 1 + (chance[:, 1] * (places.last - places.step)).astype(int)
-        return np.minimum(goal, places.last), wanted & self._body.goals
+        has_goal = (chance[:, 0] < config.goal_share + config.goal_and_language_share) | ~mask.any(axis=1)
+        # Goals past a span's end are all one frame, which leaves each sample's goal uniform over its later steps.
+        goal = later_step(places.step, places.last, chance[:, 1])
+        return _Window(
+            steps=np.column_stack(
+                [np.maximum(history, places.first[:, None]), np.where(goal > places.reach, places.far, goal)]
+            ),
+            used=np.column_stack([history >= places.first[:, None], has_goal & self._body.goals]),
+            tokens=tokens * mask,
+            token_mask=mask,
+        )
 
     def _distortions(self, slot: str, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """A crop `[N, 4]` and a colour map for each row, shared by its history and its goal."""
@@ -80,15 +124,9 @@ class WindowBuilder:
         chance = order.uniform(self._key("camera", slot), draws, images.DRAWS)
         return augmentation.boxes(chance), augmentation.colours(chance)
 
-    def _fill_camera(
-        self, batch: Batch, slot: str, rows: np.ndarray, frames: np.ndarray, wanted: np.ndarray, draws: np.ndarray
-    ) -> None:
-        """`frames` and `wanted` are `[N, T + 1]`: the history, then the goal."""
-        camera = self._body.spec.cameras[self._body.cameras[slot]]
-        boxes, colours = self._distortions(slot, draws)
-        # Decoding at a reduced scale is quicker, but a little unlike the resize that a served frame gets.
-        decode = partial(images.decode, at_least=self._layout.cameras[slot] if self._augment else None)
-        for i, t, pixels in self._read(camera.field, frames, wanted, decode):
+    def _fill_camera(self, batch: Batch, slot: str, rows: np.ndarray, draws: np.ndarray, frames: Decoded) -> None:
+        camera, (boxes, colours) = self._cameras[slot], self._distortions(slot, draws)
+        for i, t, pixels in frames:
             if camera.optional and images.is_blank(pixels):
                 continue
             if t < self._layout.history:
@@ -97,23 +135,18 @@ class WindowBuilder:
                 out, batch.task.goal_masks[slot][rows[i]] = batch.task.goals[slot][rows[i]], True
             images.prepare(pixels, out, boxes[i], camera.colour == "bgr", None if colours is None else colours[i])
 
-    def _fill_depth(
-        self, batch: Batch, slot: str, rows: np.ndarray, frames: np.ndarray, wanted: np.ndarray, draws: np.ndarray
-    ) -> None:
-        camera = self._body.spec.depths[self._body.depths[slot]]
-        boxes, _ = self._distortions(slot, draws)
-        for i, t, depth in self._read(camera.field, frames, wanted, images.decode_depth):
-            images.prepare_depth(depth, batch.observation.depths[slot][rows[i], t], boxes[i], camera.unit_size)
-        batch.observation.depth_masks[slot][rows] = wanted
-
     def _read(
-        self, field: str, frames: np.ndarray, wanted: np.ndarray, decode: Callable[[bytes], np.ndarray]
-    ) -> Iterator[tuple[int, int, np.ndarray]]:
-        """The row, column and pixels of each wanted frame."""
-        dataset = self._source.dataset
-        for (i, t), encoded in zip(np.argwhere(wanted).tolist(), dataset.frames(field, frames[wanted]), strict=True):
+        self, field: str, frames: np.ndarray, used: np.ndarray, decode: Callable[[bytes], np.ndarray], held: Held
+    ) -> Decoded:
+        dataset, cells, steps = self._source.dataset, np.argwhere(used).tolist(), frames[used]
+        if held:
+            encoded = [held[i][field, step] for (i, _), step in zip(cells, steps.tolist(), strict=True)]
+        else:
+            encoded = dataset.frames(field, steps)
+        for (i, t), frame in zip(cells, encoded, strict=True):
             try:
-                pixels = decode(encoded)
+                pixels = decode(frame)
             except ValueError as error:
-                raise OctojaxError(f"Cannot decode '{field}' at {dataset.locate(frames[i, t])}: {error}.") from None
+                where = dataset.locate(frames[i, t])
+                raise CorruptRecordError(f"Cannot decode '{field}' at {where}: {error}.") from None
             yield i, t, pixels

@@ -15,7 +15,7 @@ from octojax.training.config import Config
 Recipe: TypeAlias = str | os.PathLike[str] | ConfigDict
 """A name, an experiment file, or an edited result of `get`."""
 Data: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
-"""A path, `PATH=WEIGHT`, or the fields of a `SourceConfig`."""
+"""A path, `PATH=SHARE`, `PATH=2x` (with a number for each stage after commas), or the fields of a `SourceConfig`."""
 
 
 def get(name: str) -> ConfigDict:
@@ -58,7 +58,12 @@ def _source(item: Data) -> dict[str, Any]:
     if isinstance(item, Mapping):
         return {**item, "path": os.fspath(item["path"])} if "path" in item else dict(item)
     path, equals, weight = os.fspath(item).rpartition("=")
-    return {"path": path, "weight": weight} if equals and not Path(item).exists() else {"path": os.fspath(item)}
+    if not equals or "/" in weight or Path(item).exists():
+        return {"path": os.fspath(item)}
+    values = [value.strip() for value in weight.lower().split(",")]
+    if all(value.endswith("x") for value in values):
+        return {"path": path, "multiplier": [value.removesuffix("x") for value in values]}
+    return {"path": path, "weight": values}
 
 
 def _assign(values: dict[str, Any], key: str, value: Any) -> None:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from octojax.checkpoint import store
 from octojax.checkpoint.description import FORMAT_VERSION
 from octojax.data.mixture import Mixture
+from octojax.data.storage import write_whole, writing
 from octojax.errors import OctojaxError
 from octojax.training.config import Config
 from octojax.training.metrics import METRICS, TENSORBOARD
@@ -22,17 +22,22 @@ RUN = "run.json"
 # These leave the weights as they are, to rounding. Files are compared by their contents and not by their paths.
 _MAY_CHANGE: dict[str, Any] = {
     **dict.fromkeys(["steps", "accumulation", "log_every", "save_every", "keep_checkpoints", "validate_every"], True),
-    "data": {"sources": True, "threads": True, "processes": True, "language": {"paraphrases": True}},
+    "data": {
+        **dict.fromkeys(
+            ["sources", "data_dir", "repaired", "skip_corrupt", "span_cache_gb", "threads", "processes"], True
+        ),
+        "language": {"paraphrases": True},
+    },
 }
 
 
 def _identity(config: Config, mixture: Mixture) -> dict[str, Any]:
     identity = dict(_leaves(config.model_dump(mode="json", exclude=_MAY_CHANGE)))
     identity["the sources"] = mixture.names
-    for name, share, body in zip(mixture.names, mixture.shares, mixture.embodiments, strict=True):
-        identity[f"the share of {name}"] = share
+    for number, (name, body) in enumerate(zip(mixture.names, mixture.embodiments, strict=True)):
+        identity[f"the share of {name}"] = [round(stage.shares[number], 12) for stage in mixture.stages]
         identity[f"the cameras of {name}"] = body.cameras
-        identity[f"the data, robot spec or paraphrases of {name}"] = mixture.fingerprints[name]
+        identity[f"the data, robot spec, filter or paraphrases of {name}"] = mixture.fingerprints[name]
     return identity
 
 
@@ -41,15 +46,19 @@ def _leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
         yield from _leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
+def with_span(config: Config, span: int | None) -> Config:
+    return config.model_copy(update={"data": config.data.model_copy(update={"span": span})})
+
+
+def stored_span(run: Path) -> int | None:
+    """The span that a run began with, which it keeps wherever its data has moved to."""
+    return _read(run / RUN)["config"]["data"]["span"] if (run / RUN).exists() else None
+
+
 @contextmanager
 def claim(run: Path, config: Config, mixture: Mixture) -> Iterator[store.Checkpoint | None]:
     """Holds the folder for this run, and gives the checkpoint to resume from. A refusal changes nothing in it."""
-    run.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(run / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise OctojaxError(f"Another job is training in {run}. Wait for it, or choose another --out.") from None
-    with lock:
+    with writing(run):
         record: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "config": config.model_dump(mode="json"),
@@ -63,8 +72,7 @@ def claim(run: Path, config: Config, mixture: Mixture) -> Iterator[store.Checkpo
                 _check_steps(run, config, stored["config"]["steps"], done=int(latest.path.name))
         elif taken := [name for name in (METRICS, TENSORBOARD, store.FOLDER) if (run / name).exists()]:
             raise OctojaxError(f"{run} already has a {taken[0]} that this run did not write. Choose another --out.")
-        (partial := run / f".{RUN}").write_text(json.dumps(record, indent=1))
-        partial.replace(run / RUN)
+        write_whole(run / RUN, json.dumps(record, indent=1).encode())
         yield latest
 
 

@@ -21,7 +21,7 @@ from octojax.errors import OctojaxError
 from octojax.nn.t5 import FrozenT5
 from octojax.nn.weights import Weights
 from octojax.training.config import Config
-from octojax.training.folder import claim
+from octojax.training.folder import claim, stored_span, with_span
 from octojax.training.metrics import MetricsLog, Tally
 from octojax.training.step import Report, Trainer, TrainState
 from octojax.types import Batch
@@ -44,7 +44,9 @@ def train(config: Config, out: str | Path) -> Path:
     if jax.process_count() > 1:
         raise OctojaxError("Training runs in one process, over all of its devices. Several hosts are not supported.")
     sharding.keep_compiled_programs(cache_root() / "xla")
-    out, mixture = Path(out).expanduser(), Mixture(config.data)
+    out = Path(out).expanduser()
+    mixture = Mixture(with_span(config, config.data.span or stored_span(out)).data)
+    config = with_span(config, mixture.span)
     for line in mixture.describe():
         say(line)
     encoder = config.data.language.encoder if mixture.layout.prompt_length else None
@@ -68,6 +70,9 @@ class _Run:
         self.config, self.mixture, self.text_encoder, self.out = config, mixture, text_encoder, out
         self.description = describe(config, mixture, text_encoder)
         self.trainer = Trainer(config, self.description)
+        self.loader = Loader(mixture, config.batch_size, config.seed)
+        if self.loader.cache_bytes:
+            say(f"The span cache holds about {self.loader.cache_bytes / 1e6:,.0f} MB")
         self.tally, self.saved_step = Tally(mixture.names), 0
         self._waited = 0.0
 
@@ -83,9 +88,7 @@ class _Run:
         with ExitStack() as stack:
             log = stack.enter_context(closing(MetricsLog(self.out, start)))
             manager = stack.enter_context(store.saving(self.out, config.keep_checkpoints))
-            stream = stack.enter_context(
-                closing(Loader(self.mixture, config.batch_size, config.seed).stream(start, config.steps))
-            )
+            stream = stack.enter_context(closing(self.loader.stream(start, config.steps)))
             bar = stack.enter_context(progress_bar())
             task = bar.add_task("Training", total=config.steps, completed=start)
             batches, unread, since, clock = self._fetch(stream), [], start, time.perf_counter()
@@ -108,6 +111,7 @@ class _Run:
                         "samples_per_second": (step - since) * config.batch_size / seconds,
                         "input_wait_share": self._waited / seconds,
                     }
+                    line |= self._skipped() if config.data.skip_corrupt else {}
                     line |= self._validate(step, state) if validates else {}
                     log.write(step, line)
                     self.tally.reset()
@@ -141,6 +145,11 @@ class _Run:
             self._require_finite(step, f"loss on {name}", sum(term.total[number] for term in report.terms.values()))
         self._require_finite(step, "gradient", float(report.gradient_norm))
         self.tally.add(report)
+
+    def _skipped(self) -> dict[str, float]:
+        """Corrupt episodes that were left out at the start, and samples so far that met later damage."""
+        episodes = sum(source.dropped["corrupt"] for source in self.mixture.sources)
+        return {"skipped/episodes": episodes, "skipped/samples": self.tally.skipped}
 
     def _require_finite(self, step: int, what: str, value: float) -> None:
         if not math.isfinite(value):

@@ -19,13 +19,16 @@ class Tally:
     def __init__(self, names: list[str], saved: dict[str, Any] | None = None) -> None:
         self._names = names
         self._samples = np.array(saved["samples"] if saved else np.zeros(len(names), int))
+        self.skipped = saved["skipped"] if saved else 0
         self._terms = {name: np.array(sums) for name, sums in (saved["terms"] if saved else {}).items()}
 
     def to_json(self) -> dict[str, Any]:
-        return {"samples": self._samples.tolist(), "terms": {name: sums.tolist() for name, sums in self._terms.items()}}
+        terms = {name: sums.tolist() for name, sums in self._terms.items()}
+        return {"samples": self._samples.tolist(), "skipped": self.skipped, "terms": terms}
 
     def add(self, report: Report) -> None:
         self._samples += report.samples
+        self.skipped += int(report.skipped)
         for name, term in report.terms.items():
             self._terms[name] = self._terms.get(name, 0) + np.array(term, np.float64)
 

@@ -34,6 +34,8 @@ class Report(NamedTuple):
 
     terms: dict[str, Term]
     samples: jax.Array
+    skipped: jax.Array
+    """Rows that the loader left blank."""
     gradient_norm: jax.Array
     learning_rate: jax.Array
 
@@ -89,6 +91,7 @@ class Trainer:
         report = Report(
             terms=jax.tree.map(by_source, terms),
             samples=by_source(jnp.ones_like(batch.source)),
+            skipped=(~batch.observation.step_mask[:, -1]).sum(),
             gradient_norm=optax.tree.norm(gradients),
             learning_rate=schedule(config.optimizer, config.steps)(state.step),
         )

@@ -44,10 +44,11 @@ def test_tfds_reads_what_we_write(tmp_path, monkeypatch):
 @pytest.mark.parametrize("split", ["train", "val"])
 def test_we_read_bridge_as_tfds_does(bridge, split):
     dataset = open_dataset(bridge)
-    theirs, episodes = read_with_tfds(dataset.path, split), dataset.splits[split]
+    theirs, episodes = read_with_tfds(dataset.folder.url, split), dataset.splits[split]
     steps = np.arange(dataset.starts[episodes.start], dataset.starts[episodes.stop])
-    assert theirs.keys() == dataset.fields.keys()
-    for name, field in dataset.fields.items():
+    fields = {name: field for name, field in dataset.fields.items() if not name.startswith("episode/")}
+    assert theirs.keys() == fields.keys()
+    for name, field in fields.items():
         if field.kind == "image":
             frames = dataset.frames(name, steps)
             np.testing.assert_array_equal([tf.io.decode_image(frame) for frame in frames], theirs[name])
@@ -57,8 +58,8 @@ def test_we_read_bridge_as_tfds_does(bridge, split):
         elif field.kind == "text":
             ids, strings = dataset.text(name)
             assert [strings[i].encode() for i in ids[steps]] == theirs[name].tolist()
-        elif name != "language_embedding":
-            np.testing.assert_array_equal(dataset.array(name)[steps], theirs[name], strict=True)
+        else:
+            np.testing.assert_array_equal([dataset.read(name, step) for step in steps], theirs[name], strict=True)
 
 
 def test_float_depth(tmp_path):

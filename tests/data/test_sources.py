@@ -63,7 +63,7 @@ def test_a_requested_camera_that_is_absent(recordings):
 
 def test_shares_follow_size_unless_given(tmp_path):
     small, large = write_counter(tmp_path / "small", [2, 3]), write_counter(tmp_path / "large", [7, 8])
-    assert mixture([small, large]).shares == [0.25, 0.75]
+    assert mixture([small, large]).shares == pytest.approx([0.25, 0.75])
     assert mixture([small, large]).names == ["small", "large"]
     assert mixture([f"{small}=4", f"{large}=1"]).shares == [0.8, 0.2]
 

@@ -61,23 +61,35 @@ def byte_spans(data: bytes, feature: Feature) -> list[tuple[int, int]]:
     return _spans(data, feature, _BYTES)
 
 
-def _packed(data: bytes, feature: Feature, kind: int) -> bytes:
-    return b"".join(data[start:end] for start, end in _spans(data, feature, kind))
+def strings(data: bytes) -> list[bytes]:
+    """The items of a stretch of a list of strings."""
+    return [data[start:end] for _, start, end in _children(data, 0, len(data))]
 
 
-def floats(data: bytes, feature: Feature) -> np.ndarray:
-    """`[n]` float32."""
-    return np.frombuffer(_packed(data, feature, _FLOATS), "<f4")
+def number_span(data: bytes, feature: Feature, floating: bool) -> tuple[int, int]:
+    """The start and end of a feature's packed numbers."""
+    spans = _spans(data, feature, _FLOATS if floating else _INTEGERS)
+    if len(spans) > 1:
+        raise ValueError("its numbers are not packed in one piece")
+    return spans[0] if spans else (feature.end, feature.end)
 
 
-def integers(data: bytes, feature: Feature) -> np.ndarray:
-    """`[n]` int64, from varints: seven bits to a byte, lowest first, with the top bit set on all but the last."""
-    raw = np.frombuffer(packed := _packed(data, feature, _INTEGERS), np.uint8)
+def number_edges(packed: bytes, floating: bool) -> np.ndarray:
+    """Where each of n packed numbers starts, and then their end: `[n + 1]`."""
+    if floating:
+        return np.arange(0, len(packed) + 1, 4)
+    return np.concatenate([[0], np.flatnonzero(np.frombuffer(packed, np.uint8) < 0x80) + 1])
+
+
+def numbers(packed: bytes, floating: bool) -> np.ndarray:
+    """`[n]` float32, or int64 from varints: seven bits to a byte, lowest first, the top bit clear on the last."""
+    if floating:
+        return np.frombuffer(packed, "<f4")
+    raw = np.frombuffer(packed, np.uint8)
     if packed.isascii():
         return raw.astype(np.int64)
     if raw[-1] > 0x7F:
         raise ValueError("an integer is cut short")
-    ends = np.flatnonzero(raw < 0x80) + 1
-    starts = np.concatenate([[0], ends[:-1]])
-    shifts = 7 * (np.arange(len(raw)) - np.repeat(starts, ends - starts))
-    return np.bitwise_or.reduceat((raw & 0x7F).astype(np.int64) << shifts, starts)
+    edges = number_edges(packed, floating)
+    shifts = 7 * (np.arange(len(raw)) - np.repeat(edges[:-1], np.diff(edges)))
+    return np.bitwise_or.reduceat((raw & 0x7F).astype(np.int64) << shifts, edges[:-1])

@@ -1,95 +1,141 @@
-"""The one pass over a dataset that verifies it, copies out its small fields and notes where each image lies."""
+"""The one pass over a dataset that verifies it, copies out its small fields and notes where each frame lies.
+
+Each shard is indexed by itself and cached, so that a killed job loses only the shards that it had in hand. The parts
+are then joined and deleted. Columns: `lengths` (in a part) or `starts`; `keys`; `values/FIELD`; and for a text field,
+whose values are ids, `text/FIELD` and `ends/FIELD`.
+"""
 
 import hashlib
-import math
+import shutil
 from collections import defaultdict
-from pathlib import Path
+from functools import partial
 from typing import Any
 
-import google_crc32c
 import numpy as np
 
-from octojax.console import track
-from octojax.data.cache import ColumnWriter
-from octojax.data.dataset import Field
-from octojax.data.rlds import example, tfrecord
-from octojax.data.rlds.metadata import INFO, read_metadata
+from octojax.console import say
+from octojax.data import parallel
+from octojax.data.cache import Columns, ColumnWriter, cache_root, cached, digest
+from octojax.data.rlds import example, shards
+from octojax.data.rlds.features import Stored
+from octojax.data.rlds.metadata import VERSION, Files, Shard
+from octojax.data.rlds.tfrecord import Record
+from octojax.data.storage import Folder, Stat
 from octojax.errors import OctojaxError
 
-VERSION = 1
+_REMEMBERED_TEXTS = 1 << 16
+_COPY_ROWS = 1 << 16
+
+Rows = dict[str, np.ndarray | list[bytes]]
 
 
-def build_index(folder: Path, out: ColumnWriter) -> dict[str, Any]:
-    """Writes the columns `starts`, `keys` and `steps/FIELD`, and returns what else the reader needs.
+def open_index(files: Files, skip_corrupt: bool) -> Columns:
+    """Indexes the dataset, unless its files are unchanged since the last time."""
+    place = digest(VERSION, files.folder.url, files.metadata.model_dump())
+    index = cached("index", digest(place, files.stats), partial(_build, files, f"parts/{place}", skip_corrupt))
+    if index.notes["skipped"] and not skip_corrupt:
+        raise shards.damaged(*index.notes["first_problem"])
+    return index
 
-    An image's row is its offset in its shard, its length and its CRC-32C. A text's row is an id into `strings`.
-    """
-    metadata = read_metadata(folder)
-    if missing := [shard.file for shard in metadata.shards if not (folder / shard.file).is_file()]:
-        raise OctojaxError(
-            f"{folder} is missing {len(missing)} of the {len(metadata.shards)} shards that {INFO} lists, "
-            f"starting with {missing[0]}. Finish the download or the copy."
-        )
+
+def _build(files: Files, kind: str, skip_corrupt: bool, out: ColumnWriter) -> dict[str, Any]:
+    metadata, large = files.metadata, files.size > parallel.WORTH_WORKERS
     fields = {name: field for name, field in metadata.fields.items() if field.kind != "unsupported"}
-    strings: dict[str, dict[bytes, int]] = defaultdict(dict)
-    contents, total = hashlib.sha256(metadata.model_dump_json().encode()), 0
+    if large:
+        say(f"Indexing {metadata.name}: {files.size / 1e9:,.1f} GB in {len(files.stats):,} shards, read once.")
+    job = partial(_part, kind, files.folder, metadata.format, fields, skip_corrupt)
+    keys = parallel.each(job, list(zip(metadata.shards, files.stats, strict=True)), f"Indexing {metadata.name}", large)
+
+    splits = [(shard.split, shard.episodes) for shard in metadata.shards]
+    contents = hashlib.sha256(digest({name: field.model_dump() for name, field in fields.items()}, splits).encode())
+    steps, skipped, first_problem = 0, 0, None
     out.append("starts", np.zeros(1, np.int64))
+    for key in keys:
+        part = Columns(cache_root() / kind / key)
+        out.append("starts", steps + np.cumsum(part["lengths"]))
+        steps += int(part["lengths"].sum())
+        contents.update(part["keys"].tobytes())
+        skipped, first_problem = skipped + part.notes["skipped"], first_problem or part.notes["first_problem"]
+        _join(part, fields, out)
+    shutil.rmtree(cache_root() / kind, ignore_errors=True)
+    if not steps:
+        raise OctojaxError(f"{files.folder} has no steps.")
+    return {"fingerprint": contents.hexdigest()[:24], "skipped": skipped, "first_problem": first_problem}
 
-    for shard in track(metadata.shards, f"Indexing {metadata.name}"):
-        path, episodes = folder / shard.file, 0
-        for record in tfrecord.read_records(path):
+
+def _join(part: Columns, fields: dict[str, Stored], out: ColumnWriter) -> None:
+    shifts: dict[str, int] = {}
+    for name in (name for name, field in fields.items() if field.kind == "text"):
+        shifts |= {f"values/{name}": out.rows(f"ends/{name}"), f"ends/{name}": out.rows(f"text/{name}")}
+    for name in (name for name in part if name != "lengths"):
+        for start in range(0, len(part[name]) + 1, _COPY_ROWS):
+            rows = part[name][start : start + _COPY_ROWS]
+            out.append(name, rows + shifts[name] if name in shifts else rows)
+
+
+def _part(
+    kind: str, folder: Folder, file_format: str, fields: dict[str, Stored], skip_corrupt: bool, shard: Shard, stat: Stat
+) -> str:
+    """Caches one shard's index, and returns its key."""
+
+    def scan(out: ColumnWriter) -> dict[str, Any]:
+        path, writer, problems = folder.path(shard.file), _PartWriter(fields, out), []
+        for number, record in enumerate(shards.episodes(folder, shard, stat.size, file_format)):
             try:
-                columns = _parse(record, fields, strings)
+                writer.add(record)
             except ValueError as error:
-                raise OctojaxError(f"Cannot read episode {episodes} of {path}: {error}.") from None
-            for name, column in columns.items():
-                out.append(f"steps/{name}", column)
-            total += len(next(iter(columns.values())))
-            key = np.array([len(record.data) << 32 | record.checksum], np.uint64)
-            out.append("starts", np.array([total], np.int64))
-            out.append("keys", key)
-            contents.update(key.tobytes())
-            episodes += 1
-        if episodes != shard.episodes:
-            problem = f"it is truncated or mislabelled, with {episodes} episodes where {INFO} lists {shard.episodes}"
-            raise tfrecord.damaged(path, min(episodes, shard.episodes), problem)
-    if not total:
-        raise OctojaxError(f"{folder} has no steps.")
-    return {
-        "metadata": metadata.model_dump(),
-        "strings": {name: [text.decode(errors="replace") for text in table] for name, table in strings.items()},
-        "fingerprint": contents.hexdigest()[:24],
-    }
+                problems.append((path, number, str(error)))
+                if not skip_corrupt:
+                    raise shards.damaged(*problems[0]) from None
+                writer.add_blank()
+        return {"skipped": len(problems), "first_problem": problems[0] if problems else None}
+
+    cached(kind, key := digest(shard.file, stat), scan)
+    return key
 
 
-def _parse(
-    record: tfrecord.Record, fields: dict[str, Field], strings: dict[str, dict[bytes, int]]
-) -> dict[str, np.ndarray]:
-    found, columns = example.features(record.data), {}
-    for name, field in fields.items():
-        if (feature := found.get(f"steps/{name}")) is None:
-            raise ValueError(f"it lacks '{name}', which features.json declares")
-        try:
-            columns[name] = _column(record, feature, field, strings[name])
-        except ValueError as error:
-            raise ValueError(f"in '{name}', {error}") from None
-    if len(lengths := {len(column): name for name, column in columns.items()}) != 1:
-        raise ValueError(
-            "its fields differ in length: " + ", ".join(f"'{name}' has {n}" for n, name in lengths.items())
-        )
-    return columns
+class _PartWriter:
+    def __init__(self, fields: dict[str, Stored], out: ColumnWriter) -> None:
+        self._fields, self._out = fields, out
+        self._ids: dict[str, dict[bytes, int]] = defaultdict(dict)
+        self._write([], [], {name: field.blank(0) for name, field in fields.items()})
+        for name in self._ids:
+            out.append(f"text/{name}", np.empty(0, np.uint8))
+            out.append(f"ends/{name}", np.empty(0, np.int64))
 
+    def add(self, record: Record) -> None:
+        """Raises ValueError, having written nothing, if the record is corrupt."""
+        if record.problem:
+            raise ValueError(record.problem)
+        found, rows, lengths = example.features(record.data), {}, {}
+        for name, field in self._fields.items():
+            try:
+                rows[name] = column = field.column(record.data, found, record.offset)
+                if field.per_step:
+                    lengths[len(column)] = name
+                elif len(column) != 1:
+                    raise ValueError(f"there are {len(column)} values, and not one")
+            except ValueError as error:
+                raise ValueError(f"in '{name}', {error}") from None
+        if len(lengths) != 1:
+            raise ValueError("its fields differ in length: " + ", ".join(f"'{f}' has {n}" for n, f in lengths.items()))
+        self._write(list(lengths), [len(record.data) << 32 | record.checksum], rows)
 
-def _column(record: tfrecord.Record, feature: example.Feature, field: Field, strings: dict[bytes, int]) -> np.ndarray:
-    data = record.data
-    if field.kind == "array":
-        values = (example.floats if field.dtype.startswith(("float", "bfloat")) else example.integers)(data, feature)
-        shape = [size or 0 for size in field.shape]
-        if len(values) % math.prod(shape):
-            raise ValueError(f"{len(values)} values do not fill steps of shape {field.shape}")
-        return (values if values.dtype.kind == "f" else values.astype(field.dtype)).reshape(-1, *shape)
-    spans = example.byte_spans(data, feature)
-    if field.kind == "text":
-        return np.array([strings.setdefault(data[start:end], len(strings)) for start, end in spans], np.int32)
-    rows = [(record.offset + start, end - start, google_crc32c.value(data[start:end])) for start, end in spans]
-    return np.array(rows, np.int64).reshape(-1, 3)
+    def add_blank(self) -> None:
+        self._write([0], [0], {name: field.blank(0 if field.per_step else 1) for name, field in self._fields.items()})
+
+    def _write(self, lengths: list[int], keys: list[int], rows: Rows) -> None:
+        self._out.append("lengths", np.array(lengths, np.int64))
+        self._out.append("keys", np.array(keys, np.uint64))
+        for name, column in rows.items():
+            self._out.append(f"values/{name}", self._intern(name, column) if isinstance(column, list) else column)
+
+    def _intern(self, name: str, texts: list[bytes]) -> np.ndarray:
+        if len(ids := self._ids[name]) > _REMEMBERED_TEXTS:
+            ids.clear()
+        for text in dict.fromkeys(texts):
+            if text not in ids:
+                ids[text] = self._out.rows(f"ends/{name}")
+                self._out.append(f"text/{name}", np.frombuffer(text, np.uint8))
+                self._out.append(f"ends/{name}", np.array([self._out.rows(f"text/{name}")], np.int64))
+        return np.array([ids[text] for text in texts], np.int32)

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import yaml
 
 from octojax.codecs import images
 from octojax.data.rlds import tfrecord
-from octojax.data.rlds.metadata import INFO, import_tfds
+from octojax.data.rlds.metadata import INFO, import_tfds, parse_info
 from octojax.errors import OctojaxError
 from octojax.robot import RobotSpec
 
@@ -72,7 +72,7 @@ def _write(folder: Path, name: str, episodes: Iterable[Episode]) -> None:
     tfds, episodes = import_tfds(), iter(episodes)
     if (first := next(episodes, None)) is None:
         raise OctojaxError("There are no episodes to write.")
-    lengths, total, room = [], 0, 0
+    lengths, room = [], 0
     for number, episode in enumerate(itertools.chain([first], episodes)):
         if different := _signature(episode).items() ^ _signature(first).items():
             raise OctojaxError(f"Episode {number} differs from the first in its fields: {sorted(different)}.")
@@ -82,17 +82,36 @@ def _write(folder: Path, name: str, episodes: Iterable[Episode]) -> None:
         record = _serialize(episode)
         with (folder / str(len(lengths) - 1)).open("ab") as file:
             tfrecord.write_record(file, record)
-        lengths[-1], total, room = lengths[-1] + 1, total + len(record), room - len(record)
+        lengths[-1], room = lengths[-1] + 1, room - len(record)
 
-    template = tfds.core.ShardedFileTemplate(folder, dataset_name=name, split="train", filetype_suffix="tfrecord")
-    for number, path in enumerate(template.sharded_filepaths(len(lengths))):
+    for number, path in enumerate(shard_paths(folder, name, "train", lengths)):
         (folder / str(number)).rename(path)
     tfds.features.FeaturesDict({"steps": tfds.features.Dataset(_features(tfds, first))}).save_config(os.fspath(folder))
-    split = tfds.core.SplitInfo("train", lengths, total, template).to_proto()
-    info = tfds.core.proto.dataset_info_pb2.DatasetInfo(
-        name=name, version=_VERSION, file_format="tfrecord", splits=[split]
-    )
-    (folder / INFO).write_text(tfds.core.dataset_info.get_dataset_info_json(info))
+    (folder / INFO).write_bytes(dataset_info(folder, name, {"train": lengths}))
+
+
+def _template(folder: Path, name: str, split: str) -> Any:
+    return import_tfds().core.ShardedFileTemplate(folder, dataset_name=name, split=split, filetype_suffix="tfrecord")
+
+
+def shard_paths(folder: Path, name: str, split: str, lengths: Sequence[int]) -> list[Path]:
+    return [Path(path) for path in _template(folder, name, split).sharded_filepaths(len(lengths))]
+
+
+def dataset_info(folder: Path, name: str, splits: Mapping[str, Sequence[int]], original: bytes = b"{}") -> bytes:
+    """The `dataset_info.json` of the TFRecord shards in a version folder, given the episodes in each.
+
+    It keeps the citation, licence and description of the `original`.
+    """
+    tfds, info = import_tfds(), parse_info(original)
+    info.name, info.version, info.file_format = name, folder.name, "tfrecord"
+    for stale in ("splits", "alternative_file_formats"):
+        info.ClearField(stale)
+    for split, lengths in splits.items():
+        size = sum(path.stat().st_size for path in shard_paths(folder, name, split, lengths))
+        size -= tfrecord.FRAMING * sum(lengths)
+        info.splits.append(tfds.core.SplitInfo(split, lengths, size, _template(folder, name, split)).to_proto())
+    return tfds.core.dataset_info.get_dataset_info_json(info).encode()
 
 
 def _features(tfds: Any, episode: Episode) -> dict[str, Any]:

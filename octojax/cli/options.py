@@ -1,0 +1,42 @@
+"""Options that several commands take, and what they mean in a config."""
+
+from typing import Annotated, Any
+
+import typer
+
+from octojax.errors import OctojaxError
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+DataDir = Annotated[str | None, typer.Option(help="The folder or URL in which datasets that are given by name lie.")]
+Robot = Annotated[str | None, typer.Option(help="A robot spec file or built-in robot, for a single dataset.")]
+SkipCorrupt = Annotated[bool, typer.Option("--skip-corrupt", help="Count corrupt records and go on without them.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any config key, such as data.temperature=2.")
+]
+
+
+def overrides(
+    assignments: list[str] | None, data: list[str], data_dir: str | None, robot: str | None, skip: bool, **flags: Any
+) -> dict[str, Any]:
+    """Config values by dotted key."""
+    import yaml
+
+    if robot and len(data) != 1:
+        raise OctojaxError("--robot goes with exactly one dataset. In a mixture, use --set data.sources.0.robot=FILE.")
+    values = {}
+    for assignment in assignments or ():
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise OctojaxError(f"--set takes key=value, not '{assignment}'.")
+        try:
+            values[key.strip()] = yaml.safe_load(value)
+        except yaml.YAMLError:
+            raise OctojaxError(f"Cannot read the value in --set {assignment}. Write a list as [1, 2].") from None
+    flags |= {"data.data_dir": data_dir, "data.sources.0.robot": robot, "data.skip_corrupt": skip or None}
+    return values | {key: value for key, value in flags.items() if value is not None}
+
+
+def print_table(columns: list[str], rows: list[list[str]]) -> None:
+    from octojax.console import stdout, table
+
+    stdout.print(table(columns, rows))

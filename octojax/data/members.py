@@ -1,0 +1,91 @@
+"""From what a user names (paths, URLs, data roots, registry datasets and mixtures) to the datasets meant."""
+
+import posixpath
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from octojax.data.config import DataConfig, SourceConfig
+from octojax.data.formats import dataset_folder, find_datasets
+from octojax.data.oxe import DATASETS, MIXTURES, registry_name
+from octojax.data.rlds.metadata import version_folders
+from octojax.data.storage import Folder
+from octojax.errors import OctojaxError, suggest
+
+
+class Member(NamedTuple):
+    folder: Folder
+    config: SourceConfig
+    entry: int
+    """The position in `data.sources` of the entry that brought it."""
+    multiplier: float = 1.0
+    """Its multiplier within a named mixture."""
+    registered: str | None = None
+    """The registry's name for it, if it was asked for by name."""
+
+
+def named_datasets(name: str) -> Mapping[str, float]:
+    """The multiplier of each registry dataset that a name stands for. Empty if the registry doesn't know it."""
+    return MIXTURES.get(name) or ({known: 1.0} if (known := registry_name(name)) else {})
+
+
+def members(config: DataConfig) -> list[Member]:
+    if not config.sources:
+        raise OctojaxError("There is no data to read. Name at least one dataset with --data.")
+    found = []
+    for entry, source in enumerate(config.sources):
+        if config.data_dir and (named := named_datasets(source.path)):
+            group = _from_registry(Folder(config.data_dir), named, source, entry)
+        else:
+            folders = {folder: dataset_folder(folder).name for folder in _from_path(source.path, config.data_dir)}
+            left_out = _left_out(source, list(folders.values()))
+            group = [Member(folder, source, entry) for folder, name in folders.items() if name not in left_out]
+        if len(group) > 1 and (source.name or source.robot or source.cameras):
+            raise OctojaxError(
+                f"'{source.path}' stands for {len(group)} datasets, so it takes no name, robot or cameras."
+            )
+        found += group
+    return found
+
+
+def _left_out(source: SourceConfig, names: list[str]) -> set[str]:
+    left_out = {name if name in names else registry_name(name) or name for name in source.without}
+    for name in left_out.difference(names):
+        raise OctojaxError(f"'{source.path}' has no dataset '{name}' to leave out. {suggest(name, names)}")
+    if len(left_out) == len(set(names)):
+        raise OctojaxError(f"Every dataset of '{source.path}' is left out.")
+    return left_out
+
+
+def _from_path(path: str, data_dir: str | None) -> list[Folder]:
+    bare = "/" not in path and not path.startswith((".", "~"))
+    if bare and data_dir and version_folders(Folder(data_dir) / path):
+        return find_datasets(Folder(data_dir).path(path))
+    if bare and not version_folders(Folder(path)):
+        if named_datasets(path):
+            raise OctojaxError(f"'{path}' is a name in the registry. Say where the datasets lie with --data-dir.")
+        names = [*MIXTURES, *DATASETS]
+        hint = suggest(path, names, otherwise=f"The named mixtures are {', '.join(MIXTURES)}.")
+        raise OctojaxError(f"There is no dataset at {Folder(path)}, and the registry has no '{path}'. {hint}")
+    return find_datasets(path)
+
+
+def _from_registry(root: Folder, named: Mapping[str, float], source: SourceConfig, entry: int) -> list[Member]:
+    left_out = _left_out(source, list(named))
+    folders = {name: _look_up(root, name) for name in named if name not in left_out}
+    if missing := [name for name, folder in folders.items() if folder is None]:
+        raise OctojaxError(
+            f"{root} lacks {', '.join(missing)}. Fetch what is missing with: octojax data download NAME FOLDER"
+            + (f"\nOr leave it out: --set 'data.sources.{entry}.without=[NAME]'" if len(named) > len(missing) else "")
+        )
+    return [Member(folder, source, entry, named[name], name) for name, folder in folders.items() if folder]
+
+
+def _look_up(root: Folder, name: str) -> Folder | None:
+    """The published version if it is there, else the only one."""
+    entry = DATASETS[name]
+    for folder in (root / alias for alias in (name, *entry.aliases)):
+        if published := version_folders(folder / posixpath.basename(entry.url), depth=0):
+            return published[0]
+        if version_folders(folder, depth=1):
+            return find_datasets(folder.url)[0]
+    return None

@@ -1,0 +1,61 @@
+"""Opens every dataset that a config names, each under a name of its own."""
+
+from typing import NamedTuple
+
+from octojax.console import say
+from octojax.data.config import DataConfig
+from octojax.data.dataset import Dataset
+from octojax.data.formats import dataset_folder, open_folder
+from octojax.data.members import Member, members
+from octojax.data.oxe import registry_name
+from octojax.data.robots import find_robot, known_name
+from octojax.data.source import Source
+from octojax.errors import OctojaxError, suggest
+from octojax.robot import RobotSpec
+
+
+class Opened(NamedTuple):
+    name: str
+    member: Member
+    dataset: Dataset
+    repaired: bool | None
+    """The user's word on its colours."""
+
+    def robot(self) -> RobotSpec:
+        return find_robot(self.dataset, self.member.config.robot, self.repaired, self.member.registered)
+
+
+def open_pool(config: DataConfig) -> list[Opened]:
+    datasets = [(member, open_folder(member.folder, config.skip_corrupt)) for member in members(config)]
+    plain = [known_name(dataset) or member.registered or dataset.name for member, dataset in datasets]
+    # Copies of one dataset share the name in their metadata, so they go by their folders.
+    names = [
+        member.config.name or (name if plain.count(name) == 1 else dataset_folder(member.folder).name)
+        for (member, _), name in zip(datasets, plain, strict=True)
+    ]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise OctojaxError(f"Two sources are called '{twice[0]}'. List it once, or set data.sources.0.name.")
+    answers = {name if name in names else registry_name(name) or name: x for name, x in config.repaired.items()}
+    for name in answers.keys() - names - set(plain):
+        raise OctojaxError(f"data.repaired names '{name}', which is not in the data. {suggest(name, names)}")
+    return [
+        Opened(name, member, dataset, answers.get(name, answers.get(known)))
+        for name, known, (member, dataset) in zip(names, plain, datasets, strict=True)
+    ]
+
+
+def open_sources(config: DataConfig) -> list[Source]:
+    """A filter may empty some of the datasets that one entry stands for, but not all of them."""
+    sources = [Source(one.name, one.member, one.dataset, one.robot(), config) for one in open_pool(config)]
+    for entry, named in enumerate(config.sources):
+        group = [source for source in sources if source.member.entry == entry]
+        if not any(len(source.train) for source in group):
+            raise OctojaxError(f"Nothing of '{named.path}' is left to train on: {'; '.join(group[0].notes())}.")
+        if named.filter and named.filter.success and not any(source.spec.success for source in group):
+            raise OctojaxError(f"'{named.path}' cannot be filtered by success: its robot spec has no success field.")
+    if config.filter.success and not any(source.spec.success for source in sources):
+        raise OctojaxError("The data cannot be filtered by success: no robot spec has a success field.")
+    for source in sources:
+        if not len(source.train):
+            say(f"{source.name} is left out: {'; '.join(source.notes())}.")
+    return [source for source in sources if len(source.train)]
