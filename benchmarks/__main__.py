@@ -9,13 +9,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from benchmarks import learning, speed
+from benchmarks import learning, scale, speed
+from benchmarks.bridge import NoSampleError
 
 BENCHMARKS: dict[str, Callable[[str | None], dict[str, Any]]] = {
     "loader": speed.loader,
     "train": speed.train,
     "inference": speed.inference,
     "loader-unaugmented": partial(speed.loader, augment=False),
+    "store": scale.store,
+    "million": scale.million,
     "demo": learning.demo,
     "spans": learning.spans,
 }
@@ -32,7 +35,10 @@ def main() -> None:
     results = {}
     with tempfile.TemporaryDirectory() as os.environ["OCTOJAX_CACHE"]:
         for name in [arguments.name] if arguments.name else DEFAULT:
-            results[name] = BENCHMARKS[name](arguments.octo)
+            try:
+                results[name] = BENCHMARKS[name](arguments.octo)
+            except NoSampleError as error:
+                results[name] = {"skipped": {"reason": str(error)}}
             for row, figures in results[name].items():
                 text = ", ".join(
                     f"{key} {x:.4g}" if isinstance(x, float) else f"{key} {x}" for key, x in figures.items()

@@ -2,7 +2,11 @@
 
 import io
 import json
+import os
 import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
@@ -13,6 +17,20 @@ from octojax.data.formats import open_dataset
 from octojax.data.rlds import tfrecord
 
 SIDE, GRAIN, REPEATS = 256, 2.5, 4
+
+
+class NoSampleError(Exception):
+    pass
+
+
+@contextmanager
+def workload() -> Iterator[str]:
+    """A temporary data root with 1.28 GB of it."""
+    if not (data := os.environ.get("OCTOJAX_TEST_DATA")):
+        raise NoSampleError("OCTOJAX_TEST_DATA does not name a folder that has rlds/bridge_dataset")
+    with tempfile.TemporaryDirectory() as folder:
+        enlarge(Path(data, "rlds/bridge_dataset"), Path(folder), shards=16)
+        yield folder
 
 
 def enlarge(sample: Path, out: Path, shards: int) -> None:

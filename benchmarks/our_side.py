@@ -8,16 +8,16 @@ import octojax
 from benchmarks.sides import Settings, Work, serve
 
 
-def _data(settings: Settings) -> list[dict[str, Any]]:
-    return [{"path": settings["data_dir"] + "/bridge_dataset", "cameras": {"primary": "primary", "wrist": "secondary"}}]
+def loader_arguments(settings: Settings) -> dict[str, Any]:
+    source = {"path": settings["data_dir"] + "/bridge_dataset", "cameras": {"primary": "primary", "wrist": "secondary"}}
+    # A word-level tokenizer keeps the Hub out of it. Instructions are tokenized once, before the clock starts.
+    overrides = {"data.language.encoder": None, "data.span": settings.get("span")}
+    return {"recipe": "octo-small", "data": [source], "overrides": overrides}
 
 
 def loader(settings: Settings) -> Work:
-    # A word-level tokenizer keeps the Hub out of it. Instructions are tokenized once, before the clock starts.
-    size, overrides = settings["batch_size"], {"data.language.encoder": None}
-    stream = octojax.batches(
-        "octo-small", _data(settings), batch_size=size, augment=settings["augment"], overrides=overrides
-    )
+    size = settings["batch_size"]
+    stream = octojax.batches(**loader_arguments(settings), batch_size=size, augment=settings["augment"])
 
     def work() -> None:
         for _ in range(settings["batches"]):

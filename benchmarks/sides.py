@@ -26,6 +26,7 @@ class Side(NamedTuple):
     module: str
     workload: str
     settings: Settings
+    environment: Mapping[str, str] = {}
 
 
 def serve(*workloads: Callable[[Settings], Work]) -> None:
@@ -40,7 +41,7 @@ def serve(*workloads: Callable[[Settings], Work]) -> None:
 @contextmanager
 def _started(side: Side) -> Iterator[Callable[[], float]]:
     command = [side.python, "-m", side.module, side.workload, json.dumps(side.settings)]
-    quiet = os.environ | {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "3"}
+    quiet = os.environ | {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "3", **side.environment}
     root, pipe = Path(__file__).parent.parent, subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, cwd=root, env=quiet) as process:
 

@@ -1,26 +1,23 @@
 """The loader, the train step and inference, each beside Octo when there is an interpreter that has it."""
 
-import os
 import statistics
 import sys
-import tempfile
-from pathlib import Path
 from typing import Any
 
-from benchmarks.bridge import enlarge
+from benchmarks.bridge import workload
 from benchmarks.sides import Settings, Side, race
 
 _PARAMETERS = 27_042_060
 
 
 def _compare(
-    workload: str, settings: Settings, peer: str | None, rounds: int, samples: int, target: float
+    task: str, settings: Settings, peer: str | None, rounds: int, samples: int, target: float
 ) -> dict[str, Any]:
-    sides = {"octojax": Side(sys.executable, "benchmarks.our_side", workload, settings)}
-    if workload != "loader":
+    sides = {"octojax": Side(sys.executable, "benchmarks.our_side", task, settings)}
+    if task != "loader":
         sides["octojax, plain"] = sides["octojax"]._replace(settings=settings | {"plain": True})
     if peer:
-        sides["Octo"] = Side(peer, "benchmarks.octo_side", workload, settings)
+        sides["Octo"] = Side(peer, "benchmarks.octo_side", task, settings)
     seconds, result = race(sides, rounds), {}
     for name, times in seconds.items():
         median = statistics.median(times)
@@ -38,10 +35,7 @@ def _compare(
 
 
 def loader(peer: str | None, augment: bool = True) -> dict[str, Any]:
-    if not (data := os.environ.get("OCTOJAX_TEST_DATA")):
-        return {"skipped": {"reason": "OCTOJAX_TEST_DATA does not name a folder that has rlds/bridge_dataset"}}
-    with tempfile.TemporaryDirectory() as folder:
-        enlarge(Path(data, "rlds/bridge_dataset"), Path(folder), shards=16)
+    with workload() as folder:
         settings: Settings = {"data_dir": folder, "batch_size": 64, "batches": 20, "augment": augment}
         return _compare("loader", settings, peer, rounds=5, samples=20 * 64, target=6)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks import bridge as bridge_workload
+from benchmarks import scale
 from benchmarks.sides import Side, race
 from octojax.robot import load_robot
 
@@ -40,3 +41,8 @@ def test_the_loader_benchmark(bridge, tmp_path):
     bridge_workload.enlarge(bridge, tmp_path, shards=2)
     settings = {"data_dir": str(tmp_path), "batch_size": 2, "batches": 1, "augment": True}
     assert len(race({"ours": Side(sys.executable, "benchmarks.our_side", "loader", settings)}, rounds=3)["ours"]) == 3
+
+
+def test_the_scale_benchmark():
+    result = scale.million(None, sizes=(400,))
+    assert 0 < result["400 warm"]["peak_gb"] < result["400 cold"]["peak_gb"] + 1

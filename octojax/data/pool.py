@@ -35,13 +35,19 @@ def open_pool(config: DataConfig) -> list[Opened]:
     ]
     if twice := [name for name in names if names.count(name) > 1]:
         raise OctojaxError(f"Two sources are called '{twice[0]}'. List it once, or set data.sources.0.name.")
-    answers = {name if name in names else registry_name(name) or name: x for name, x in config.repaired.items()}
-    for name in answers.keys() - names - set(plain):
-        raise OctojaxError(f"data.repaired names '{name}', which is not in the data. {suggest(name, names)}")
-    return [
-        Opened(name, member, dataset, answers.get(name, answers.get(known)))
-        for name, known, (member, dataset) in zip(names, plain, datasets, strict=True)
-    ]
+    pool = [Opened(name, member, dataset, None) for name, (member, dataset) in zip(names, datasets, strict=True)]
+    for name, answer in config.repaired.items():
+        meant = [
+            i for i, one in enumerate(pool) if name in (one.name, one.dataset.name) or registry_name(name) == one.name
+        ]
+        if not meant:
+            raise OctojaxError(f"data.repaired names '{name}', which is not in the data. {suggest(name, names)}")
+        if len(meant) > 1:
+            raise OctojaxError(
+                f"data.repaired must tell the copies of {name} apart: {', '.join(names[i] for i in meant)}."
+            )
+        pool[meant[0]] = pool[meant[0]]._replace(repaired=answer)
+    return pool
 
 
 def open_sources(config: DataConfig) -> list[Source]:

@@ -65,7 +65,7 @@ def as_stored(spec: RobotSpec, dataset: Dataset, answer: bool | None) -> RobotSp
             raise OctojaxError(
                 f"'{camera.field}' of {spec.name} was published with red and blue swapped, and nothing shows whether "
                 f"{dataset.folder} has been repaired. If its frames' colours are right, pass "
-                f"--set data.repaired.{spec.name}=true, and if they are swapped, =false."
+                f"--set data.repaired.{dataset.name}=true, and if they are swapped, =false."
             )
         return form == _RESIZED
 

@@ -40,3 +40,13 @@ def test_rare_motion_survives_a_heads_clipping(method):
 
 def test_state_far_outside_training_stays_bounded(recordings):
     assert np.abs(mixture([recordings["gantry"]]).embodiments[0].encode_state(np.full(4, 1e3))).max() == STATE_RANGE
+
+
+def test_statistics_in_pieces_equal_numpys_of_the_whole(monkeypatch):
+    monkeypatch.setattr("octojax.codecs.normalizer._PIECE", 1000)
+    rng = np.random.default_rng(0)
+    values = np.column_stack([rng.standard_cauchy(9001), rng.integers(-2, 3, 9001), np.linspace(-1e-30, 5, 9001)])
+    values, rows = values.astype(np.float32), rng.random(9001) < 0.7
+    found, chosen = Statistics.of(values, rows), values[rows].astype(np.float64)
+    wanted = [chosen.mean(0), chosen.std(0), *np.quantile(chosen, [0, 0.001, 0.01, 0.99, 0.999, 1], axis=0)]
+    np.testing.assert_allclose([column for _, column in found], wanted, rtol=1e-12)
