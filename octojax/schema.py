@@ -1,5 +1,7 @@
 """Frozen, validated records: the base of every config, robot spec and stored description."""
 
+import json
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -49,16 +51,29 @@ class _Loader(yaml.SafeLoader):
     """PyYAML keeps the last of two equal keys, which would drop a camera or a component unseen."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        names = [key.value for key, _ in node.value]
-        for position, (key, _) in enumerate(node.value):
-            if key.value in names[:position]:
-                raise yaml.MarkedYAMLError(problem=f"'{key.value}' appears twice", problem_mark=key.start_mark)
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                raise yaml.MarkedYAMLError(problem=f"'{name}' appears twice", problem_mark=key.start_mark)
+            seen.add(name)
         return super().construct_mapping(node, deep)
 
 
+def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"'{key}' appears twice")
+    return dict(pairs)
+
+
 def parse_yaml(contents: bytes, origin: str) -> Any:
+    """A file named `.json` is read as JSON, because YAML gets its tabs and surrogate pairs wrong."""
     try:
+        if origin.lower().endswith(".json"):
+            return json.loads(contents, object_pairs_hook=_distinct)
         return yaml.load(contents, _Loader)
+    except ValueError as error:
+        raise OctojaxError(f"{origin} cannot be read: {error}") from None
     except yaml.YAMLError as error:
         problem = str(error).replace('in "<byte string>", ', "at ")
         raise OctojaxError(f"{origin} is not valid YAML in UTF-8 or UTF-16: {problem}") from None

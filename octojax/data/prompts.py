@@ -25,7 +25,7 @@ def read_paraphrases(path: str, instructions: Sequence[str]) -> dict[str, list[s
         others = [others] if isinstance(others, str) else others
         if not isinstance(others, list) or not all(isinstance(item, str) and item.strip() for item in [text, *others]):
             raise OctojaxError(f"{path}: the entry {text!r} must be an instruction with a list of other wordings.")
-        table.setdefault(_plain(text), []).extend(other.strip() for other in others)
+        table.setdefault(_plain(text), []).extend(" ".join(other.split()) for other in others)
     found = {text: others for text in instructions if (others := table.get(_plain(text)))}
     if not found:
         raise OctojaxError(f"None of the {len(table)} instructions in {path} occurs in the data.")
