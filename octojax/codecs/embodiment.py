@@ -17,11 +17,16 @@ _KIND_ORDER = ("position", "rotation", "joints", "gripper", "unknown")
 
 
 def slot_name(robot: str, name: str, part: Component) -> str:
-    """Robots share a slot when their components agree in name, kind and mode. Unknown meanings are never shared."""
+    """Robots share a slot when their components agree in name, kind and mode. Unknown meanings are not shared.
+
+    A velocity counts as a delta: the two differ by the control rate, which normalization removes. So does a delta of
+    three angles in an unknown form, since Euler angles and axis-angle agree for small turns.
+    """
     label = name if part.kind in name else f"{name} {part.kind}"
-    if "unknown" in (part.kind, part.mode, part.form):
+    small_turn = part.differential and part.model_size == 3
+    if "unknown" in (part.kind, part.mode) or (part.form == "unknown" and not small_turn):
         return f"{name} of {robot}"
-    return label if part.absolute else f"{label} {part.mode}"
+    return label if part.absolute else f"{label} delta"
 
 
 def shared_slots(robots: Iterable[tuple[str, Mapping[str, Component]]]) -> tuple[Slot, ...]:
@@ -30,7 +35,7 @@ def shared_slots(robots: Iterable[tuple[str, Mapping[str, Component]]]) -> tuple
     for robot, parts in robots:
         for name, part in parts.items():
             key = _KIND_ORDER.index(part.kind), slot_name(robot, name, part)
-            sizes[key] = max(sizes.get(key, 0), part.model_size)
+            sizes[key] = max(sizes.get(key, 0), part.places[-1] + 1)
     return tuple(Slot(name=name, size=size) for (_, name), size in sorted(sizes.items()))
 
 
@@ -44,13 +49,9 @@ class VectorCodec(Record):
 
     @staticmethod
     def place(robot: str, parts: Mapping[str, Component], slots: tuple[Slot, ...]) -> tuple[int, ...]:
-        """The column of each of the robot's values. A component narrower than its slot fills the start."""
+        """The column of each of the robot's values. A narrow component fills its axes, or else the start."""
         starts = dict(zip((slot.name for slot in slots), np.cumsum([0, *(slot.size for slot in slots)]), strict=False))
-        return tuple(
-            int(starts[slot_name(robot, name, part)]) + i
-            for name, part in parts.items()
-            for i in range(part.model_size)
-        )
+        return tuple(int(starts[slot_name(robot, name, part)]) + i for name, part in parts.items() for i in part.places)
 
     @property
     def mask(self) -> np.ndarray:

@@ -18,6 +18,7 @@ from octojax.models.base import Model
 from octojax.nn.t5 import FrozenT5
 from octojax.nn.weights import Blueprint, Weights
 from octojax.policy.inputs import InputWriter, RawObservation
+from octojax.robot.spec import GrippersOpen
 from octojax.schema import Precision
 from octojax.types import Array, Batch, Observation, Task
 
@@ -68,6 +69,7 @@ class Policy:
         goal: RawObservation | None = None,
         robot: str | None = None,
         seed: int | None = None,
+        grippers_open: GrippersOpen | None = None,
     ) -> Chunk:
         """The next H actions `[H, width]`, in the robot's own units and within its limits.
 
@@ -78,11 +80,15 @@ class Policy:
             goal: the cameras' view of the finished task.
             robot: needed when the policy was trained on several.
             seed: fixes a diffusion or flow head's noise. By default, the count of earlier calls.
+            grippers_open: for grippers that take relative commands, whether each was last told to open. Without
+                it, the chunk's first step always carries a command.
 
         Returns:
             An array, or a dict of them by field for a robot whose action has several fields.
         """
-        chunks = self.predict_batch([observation], [instruction], goals=[goal], robot=robot, seed=seed)
+        chunks = self.predict_batch(
+            [observation], [instruction], goals=[goal], robot=robot, seed=seed, grippers_open=grippers_open
+        )
         return {field: chunk[0] for field, chunk in chunks.items()} if isinstance(chunks, dict) else chunks[0]
 
     def predict_batch(
@@ -93,6 +99,7 @@ class Policy:
         goals: Sequence[RawObservation | None] | None = None,
         robot: str | None = None,
         seed: int | None = None,
+        grippers_open: GrippersOpen | None = None,
     ) -> Chunk:
         """`predict` for B episodes of one robot at once, giving `[B, H, width]`."""
         body = self.robots[robot := self._choose(robot)]
@@ -101,7 +108,7 @@ class Policy:
         seed, self._calls = self._calls if seed is None else seed, self._calls + 1
         mask = np.tile(body.action.mask, (len(observations), 1))
         actions = body.action.decode(np.asarray(self._sample(batch.observation, task, mask, seed)))
-        fields = body.spec.actions_to_robot(actions)
+        fields = body.spec.actions_to_robot(actions, grippers_open)
         if not all(np.isfinite(values).all() for values in (actions, *fields.values())):
             raise OctojaxError("The model's output is not a valid action, so there is none to take.")
         if len(fields) == 1:

@@ -8,7 +8,7 @@ import math
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from octojax.robot import rotations
 from octojax.schema import Record
@@ -23,12 +23,23 @@ class Component(Record):
     columns: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)]
     kind: Literal["position", "rotation", "joints", "gripper", "unknown"]
     mode: Literal["delta", "absolute", "velocity", "unknown"] | None = None
-    """Required for a position, rotation or joint action. State and grippers are absolute."""
+    """Required for a position, rotation or joint action. State and grippers are absolute unless they say otherwise.
+
+    A gripper in `delta` mode is told to open, to close or, midway between those two values, to stay as it is.
+    """
     unit: Literal["m", "cm", "mm", "rad", "deg", "unknown"] = "unknown"
+    scale: PositiveFloat = 1.0
+    """How many of `unit` a stored 1 stands for, where commands are normalized."""
     frame: Literal["base", "world", "tool", "camera", "unknown"] = "unknown"
     form: rotations.Form | Literal["unknown"] | None = None
+    axes: Literal["x", "y", "z", "xy", "xz", "yz"] | None = None
+    """For a position that lacks an axis, or a change of rotation about a single one. The others are masked."""
     open: float | None = None
     closed: float | None = None
+    binary: bool = False
+    """The gripper takes only `open` and `closed`, so every value goes to the nearer."""
+    observed: bool = False
+    """An action that was never recorded, for which an observation stands in. A policy returns it under its name."""
     limits: tuple[tuple[float, float], ...] | None = None
     """Lowest and highest command in the robot's units: one pair for all columns, or one for each."""
 
@@ -36,36 +47,61 @@ class Component(Record):
     def _check(self) -> Self:
         if self.unit != "unknown" and self.unit not in _UNITS[self.kind]:
             raise ValueError(f"unit '{self.unit}' does not suit kind '{self.kind}'.")
-        if (self.kind == "rotation") != (self.form is not None):
-            raise ValueError("a rotation needs a form, and no other kind takes one.")
-        if self.form in rotations.SIZES and len(self.columns) != rotations.SIZES[self.form]:
-            raise ValueError(f"form '{self.form}' has {rotations.SIZES[self.form]} columns.")
-        if self.kind != "gripper" and (self.open, self.closed) != (None, None):
-            raise ValueError("only a gripper takes 'open' and 'closed'.")
+        if self.scale != 1 and self.unit == "unknown":
+            raise ValueError("a scale needs a unit.")
+        self._check_geometry()
+        if self.kind != "gripper" and ((self.open, self.closed) != (None, None) or self.binary):
+            raise ValueError("only a gripper takes 'open', 'closed' and 'binary'.")
         if self.kind == "gripper" and (None in (self.open, self.closed) or self.open == self.closed):
             raise ValueError("a gripper needs the two different values that mean 'open' and 'closed'.")
-        if self.kind == "gripper" and not self.absolute:
-            raise ValueError("a gripper's mode must be absolute.")
+        if self.kind == "gripper" and self.mode in ("velocity", "unknown"):
+            raise ValueError("a gripper's mode must be absolute or delta.")
         if self.limits is not None and (
             len(self.limits) not in (1, len(self.columns)) or any(low >= high for low, high in self.limits)
         ):
             raise ValueError("limits takes one [low, high] pair, or one for each column.")
         return self
 
+    def _check_geometry(self) -> None:
+        if self.axes is not None:
+            turn = self.kind == "rotation" and len(self.axes) == 1 and self.differential and self.form is None
+            if self.kind != "position" and not turn:
+                raise ValueError("axes suits a position, or a delta or velocity about one axis, which takes no form.")
+            if len(self.axes) != len(self.columns):
+                raise ValueError(f"axes '{self.axes}' needs one column for each axis.")
+        elif (self.kind == "rotation") != (self.form is not None):
+            raise ValueError("a rotation needs a form, and no other kind takes one.")
+        if self.form in rotations.SIZES and len(self.columns) != rotations.SIZES[self.form]:
+            raise ValueError(f"form '{self.form}' has {rotations.SIZES[self.form]} columns.")
+        if self.mode == "velocity" and self.form not in (None, "axis_angle", "euler_xyz", "unknown"):
+            raise ValueError("an angular velocity's form must be axis_angle, euler_xyz or unknown.")
+
     @property
     def absolute(self) -> bool:
-        return self.mode in (None, "absolute")
+        """In model space, where every gripper is."""
+        return self.mode in (None, "absolute") or self.kind == "gripper"
+
+    @property
+    def differential(self) -> bool:
+        """Whether model space holds a change or a rate of change."""
+        return self.mode in ("delta", "velocity") and not self.absolute
+
+    @property
+    def relative_gripper(self) -> bool:
+        return self.kind == "gripper" and self.mode == "delta"
 
     @property
     def unit_size(self) -> float:
         """Metres or radians in one of the robot's units."""
-        return (LENGTHS | ANGLES).get(self.unit, 1.0)
+        return (LENGTHS | ANGLES).get(self.unit, 1.0) * self.scale
 
     @property
     def _forms(self) -> tuple[rotations.Form, rotations.Form] | None:
         """The robot's and the model's rotation form, where a conversion is both possible and needed."""
         if self.form is None or self.form == "unknown" or self.mode in ("velocity", "unknown"):
             return None
+        if self.form == "axis_angle" and self.differential and self.unit == "unknown":
+            return None  # the angle's size is needed to convert it, and a small turn is the same in both forms
         target: rotations.Form = "six_d" if self.absolute else "euler_xyz"
         return None if self.form == target else (self.form, target)
 
@@ -73,17 +109,28 @@ class Component(Record):
     def model_size(self) -> int:
         return rotations.SIZES[self._forms[1]] if self._forms else len(self.columns)
 
+    @property
+    def places(self) -> tuple[int, ...]:
+        """Where each of the `model_size` values lies within its slot."""
+        return tuple(map("xyz".index, self.axes) if self.axes else range(self.model_size))
+
+    def _snap(self, opening: np.ndarray) -> np.ndarray:
+        return np.floor(np.clip(opening, 0, 1) + 0.5) if self.binary and not self.relative_gripper else opening
+
     def to_model(self, values: np.ndarray) -> np.ndarray:
-        """`[..., len(columns)]` in the robot's units to `[..., model_size]`."""
+        """`[..., len(columns)]` in the robot's units to `[..., model_size]`, each step on its own.
+
+        A relative gripper's "stay" becomes 0.5, which `grippers.hold` resolves from the steps before.
+        """
         if self.open is not None and self.closed is not None:
-            return (values - self.closed) / (self.open - self.closed)
+            return self._snap((values - self.closed) / (self.open - self.closed))
         values = values * self.unit_size
         return rotations.convert(values, *self._forms) if self._forms else values
 
     def to_robot(self, values: np.ndarray) -> np.ndarray:
         """`[..., model_size]` to `[..., len(columns)]` in the robot's units, within its limits."""
         if self.open is not None and self.closed is not None:
-            values = self.closed + np.clip(values, 0, 1) * (self.open - self.closed)
+            values = self.closed + self._snap(np.clip(values, 0, 1)) * (self.open - self.closed)
         else:
             values = rotations.convert(values, *self._forms[::-1]) if self._forms else values
             values = values / self.unit_size

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from octojax.errors import OctojaxError, suggest
+from octojax.robot import grippers, rotations
+from octojax.robot.component import ANGLES
 from octojax.robot.spec import RobotSpec
 
 
@@ -38,6 +40,10 @@ def _find(name: str) -> Operation:
 
 
 def apply(spec: RobotSpec, steps: Steps) -> None:
+    """Repeats each relative gripper's latest command at every step, and then runs the spec's operations."""
+    for name, part in spec.action.items():
+        if part.relative_gripper:
+            steps.action[name] = part.to_robot(grippers.hold(part.to_model(steps.action[name]), steps.first))
     for step in spec.relabel:
         _find(step.op)(steps, spec, step.components)
 
@@ -58,15 +64,15 @@ def actions_from_states(steps: Steps, spec: RobotSpec, components: tuple[str, ..
     """Replaces commanded deltas with the change that the state of the same name really made."""
     for name in components:
         action, state = spec.action[name], spec.state.get(name)
-        if state is None or not state.absolute or action.mode != "delta":
+        if state is None or not state.absolute or action.mode != "delta" or action.relative_gripper:
             raise OctojaxError(f"actions_from_states needs '{name}' to be an absolute state and a delta action.")
-        if (state.kind, state.form, len(state.columns)) != (action.kind, action.form, len(action.columns)):
+        if len({(part.kind, part.form, part.axes, len(part.columns)) for part in (state, action)}) > 1:
             raise OctojaxError(f"actions_from_states needs one kind, form and size for the state and action '{name}'.")
         change = np.diff(steps.state[name], axis=0, append=steps.state[name][-1:]) * state.unit_size
         if action.kind == "rotation":
-            if action.form not in ("euler_xyz", "euler_zyx"):
+            if action.form not in rotations.EULER:
                 raise OctojaxError(f"actions_from_states can subtract only Euler angles, and '{name}' is not.")
-            change = (change + np.pi) % (2 * np.pi) - np.pi
+            change = rotations.wrap(change)
         steps.action[name] = change / action.unit_size
     steps.keep &= ~steps.last
 
@@ -78,9 +84,22 @@ def binarize_gripper(steps: Steps, spec: RobotSpec, components: tuple[str, ...])
         part = spec.action[name]
         if part.kind != "gripper":
             raise OctojaxError(f"binarize_gripper needs a gripper, and '{name}' is of kind {part.kind}.")
-        opening = part.to_model(steps.action[name])
-        settled = ~((opening >= 0.05) & (opening <= 0.95))
-        opening = np.where(settled, opening.round(), opening)
-        positions = np.where(settled | steps.last[:, None], np.arange(len(opening))[:, None], len(opening))
-        upcoming = np.minimum.accumulate(positions[::-1], axis=0)[::-1]
-        steps.action[name] = part.to_robot(np.take_along_axis(opening, upcoming, axis=0))
+        steps.action[name] = part.to_robot(grippers.settle(part.to_model(steps.action[name]), steps.last))
+
+
+@register
+def wrap_angles(steps: Steps, spec: RobotSpec, components: tuple[str, ...]) -> None:
+    """For deltas made by subtracting angles, which jump by a whole turn where an angle passes 180 degrees."""
+    for name in components:
+        part = spec.action[name]
+        if part.mode != "delta" or part.unit not in ANGLES or part.form not in (None, *rotations.EULER):
+            raise OctojaxError(f"wrap_angles needs '{name}' to be a delta of plain or Euler angles, in rad or deg.")
+        steps.action[name] = rotations.wrap(steps.action[name] * part.unit_size) / part.unit_size
+
+
+@register
+def actions_from_next_step(steps: Steps, spec: RobotSpec, components: tuple[str, ...]) -> None:
+    """For values that record what has just happened, where an action says what happens next."""
+    for name in components:
+        steps.action[name] = np.roll(steps.action[name], -1, axis=0)
+    steps.keep &= ~steps.last

@@ -4,18 +4,23 @@ from typing import Literal
 
 import numpy as np
 
-Form = Literal["euler_xyz", "euler_zyx", "axis_angle", "quaternion_xyzw", "quaternion_wxyz", "six_d"]
-"""`euler_xyz` is roll, pitch, yaw about fixed axes; `euler_zyx` is the same three angles stored yaw first."""
+Form = Literal["euler_xyz", "euler_zyx", "euler_zxy", "axis_angle", "quaternion_xyzw", "quaternion_wxyz", "six_d"]
+"""`euler_xyz` is roll, pitch, yaw about fixed axes; `euler_zyx` is the same three angles stored yaw first.
+
+`euler_zxy` turns about the fixed z, x and y axes, and is stored in that order.
+"""
 
 SIZES: dict[str, int] = {
     "euler_xyz": 3,
     "euler_zyx": 3,
+    "euler_zxy": 3,
     "axis_angle": 3,
     "quaternion_xyzw": 4,
     "quaternion_wxyz": 4,
     "six_d": 6,
 }
-_SCIPY_ORDER = {"euler_xyz": "xyz", "euler_zyx": "ZYX"}
+_SCIPY_ORDER = {"euler_xyz": "xyz", "euler_zyx": "ZYX", "euler_zxy": "zxy"}
+EULER = tuple(_SCIPY_ORDER)
 
 
 def convert(values: np.ndarray, source: Form, target: Form) -> np.ndarray:
@@ -49,6 +54,11 @@ def convert(values: np.ndarray, source: Form, target: Form) -> np.ndarray:
     else:
         result[valid] = rotation.as_quat(canonical=True, scalar_first=target == "quaternion_wxyz")
     return result.reshape(*values.shape[:-1], SIZES[target])
+
+
+def wrap(angles: np.ndarray) -> np.ndarray:
+    """Radians of any shape, brought within half a turn of zero."""
+    return (angles + np.pi) % (2 * np.pi) - np.pi
 
 
 def _orthonormal(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -1,14 +1,18 @@
 """The robot spec: plain data that declares cameras, state and actions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from octojax.errors import OctojaxError, suggest
+from octojax.robot import grippers
 from octojax.robot.component import LENGTHS, Component
 from octojax.schema import Record
+
+GrippersOpen = Mapping[str, bool | Sequence[bool] | np.ndarray]
+"""Whether each relative gripper was last told to open: one value, or one for each chunk of a batch."""
 
 
 class Published(Record):
@@ -29,11 +33,13 @@ class Camera(Record):
 class DepthCamera(Record):
     field: str
     unit: Literal["m", "cm", "mm", "unknown"]
+    scale: PositiveFloat = 1.0
+    """How many of `unit` a stored 1 stands for."""
 
     @property
     def unit_size(self) -> float:
         """Metres in one stored unit. Depths in an unknown unit pass through as they are."""
-        return LENGTHS.get(self.unit, 1.0)
+        return LENGTHS.get(self.unit, 1.0) * self.scale
 
 
 class Relabel(Record):
@@ -60,6 +66,8 @@ class RobotSpec(Record):
     action: Annotated[dict[str, Component], Field(min_length=1)]
     unused_action_columns: dict[str, tuple[NonNegativeInt, ...]] = {}
     """Columns of an action field that are not learned. A policy writes 0 there."""
+    future_steps: dict[str, PositiveInt] = {}
+    """Action fields that hold this many commands end to end. The first is the one that is learned and returned."""
     relabel: tuple[Relabel, ...] = ()
 
     @model_validator(mode="after")
@@ -73,6 +81,14 @@ class RobotSpec(Record):
         for name, part in self.action.items():
             if part.mode is None and part.kind not in ("gripper", "unknown"):
                 raise ValueError(f"action '{name}' needs a mode: delta, absolute, velocity or unknown.")
+            if part.observed and name in self.action_fields:
+                raise ValueError(f"the observed action '{name}' needs a name that no action field has.")
+        for name, part in self.state.items():
+            if part.relative_gripper or part.observed:
+                raise ValueError(f"state '{name}' can be neither a delta gripper nor 'observed'; those suit actions.")
+        for field in self.future_steps:
+            if field not in self.action_fields:
+                raise ValueError(f"future_steps names no action field '{field}'. {suggest(field, self.action_fields)}")
         if self.drop_failures and not self.success:
             raise ValueError("drop_failures needs a success field.")
         for step in self.relabel:
@@ -84,7 +100,8 @@ class RobotSpec(Record):
     def _action_columns(self) -> dict[str, list[int]]:
         columns = {field: list(unused) for field, unused in self.unused_action_columns.items()}
         for part in self.action.values():
-            columns.setdefault(part.field, []).extend(part.columns)
+            if not part.observed:
+                columns.setdefault(part.field, []).extend(part.columns)
         return columns
 
     @property
@@ -93,20 +110,61 @@ class RobotSpec(Record):
 
     @property
     def action_fields(self) -> dict[str, int]:
-        """The width of each field that the robot takes as its command."""
-        return {field: len(columns) for field, columns in self._action_columns().items()}
+        """The width at which a dataset stores each field of the robot's command."""
+        stored = self._action_columns().items()
+        return {field: len(columns) * self.future_steps.get(field, 1) for field, columns in stored}
 
-    def actions_to_model(self, fields: Mapping[str, np.ndarray]) -> np.ndarray:
-        """The robot's action fields `[..., width]` as one vector `[..., a]` in model space."""
-        return to_model(self.action, select(self.action, fields))
+    @property
+    def command_fields(self) -> dict[str, int]:
+        """The width of each field that a policy returns."""
+        observed = {name: len(part.columns) for name, part in self.action.items() if part.observed}
+        return {field: len(columns) for field, columns in self._action_columns().items()} | observed
 
-    def actions_to_robot(self, actions: np.ndarray) -> dict[str, np.ndarray]:
-        """The inverse of `actions_to_model`, held to the declared limits."""
-        fields = {name: np.zeros((*actions.shape[:-1], size), np.float32) for name, size in self.action_fields.items()}
+    def actions_to_model(
+        self, fields: Mapping[str, np.ndarray], grippers_open: GrippersOpen | None = None
+    ) -> np.ndarray:
+        """Consecutive commands `[..., H, width]`, stored or returned, as one vector `[..., H, a]` in model space."""
+        parts = {name: _as_command(name, part) if name in fields else part for name, part in self.action.items()}
+        values = {name: parts[name].to_model(columns) for name, columns in select(parts, fields).items()}
+        return np.concatenate(list(self._over_chunks(grippers.hold, values, grippers_open).values()), axis=-1)
+
+    def actions_to_robot(self, actions: np.ndarray, grippers_open: GrippersOpen | None = None) -> dict[str, np.ndarray]:
+        """The inverse of `actions_to_model`, held to the declared limits.
+
+        A relative gripper is commanded where its opening changes, and at the first step unless `grippers_open` says
+        that it is already there.
+        """
+        fields = {name: np.zeros((*actions.shape[:-1], size), np.float32) for name, size in self.command_fields.items()}
         edges = np.cumsum([part.model_size for part in self.action.values()])[:-1]
-        for part, values in zip(self.action.values(), np.split(actions, edges, axis=-1), strict=True):
+        parts = dict(zip(self.action, np.split(actions, edges, axis=-1), strict=True))
+        for name, values in self._over_chunks(grippers.changes, parts, grippers_open).items():
+            part = _as_command(name, self.action[name])
             fields[part.field][..., part.columns] = part.to_robot(values)
         return fields
+
+    def _over_chunks(
+        self, convert: Callable[..., np.ndarray], values: dict[str, np.ndarray], known: GrippersOpen | None
+    ) -> dict[str, np.ndarray]:
+        """Components `[..., H, n]`, with `convert` applied to the relative grippers, each chunk as an episode."""
+        relative, known = [name for name, part in self.action.items() if part.relative_gripper], known or {}
+        for name in known.keys() - relative:
+            raise OctojaxError(f"{self.name} has no gripper '{name}' in delta mode. {suggest(name, relative)}")
+        values = dict(values)
+        for name in relative:
+            *batch, horizon, size = np.atleast_2d(values[name]).shape
+            flat, before = values[name].reshape(-1, size), None
+            if name in known:
+                if (given := np.asarray(known[name])).dtype != bool or given.shape not in ((), tuple(batch)):
+                    raise OctojaxError(f"grippers_open['{name}'] must be True or False, once or for each chunk.")
+                before = np.repeat(np.broadcast_to(given, batch), horizon)[:, None]
+            values[name] = convert(flat, np.arange(len(flat)) % horizon == 0, before).reshape(values[name].shape)
+        return values
+
+
+def _as_command(name: str, part: Component) -> Component:
+    """The component at its place in what a policy returns."""
+    columns = tuple(range(len(part.columns)))
+    return part.model_copy(update={"field": name, "columns": columns}) if part.observed else part
 
 
 def select(parts: Mapping[str, Component], fields: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
