@@ -10,7 +10,8 @@ from octojax.robot.component import Component
 @pytest.mark.parametrize("name", builtin_robots())
 def test_model_to_robot_to_model(name):
     spec, rng = load_robot(name), np.random.default_rng(0)
-    fields = {field: rng.uniform(-0.5, 0.5, (50, width)) for field, width in spec.action_fields.items()}
+    fields = {field: rng.uniform(-0.5, 0.5, (50, width)) for field, width in spec.command_fields.items()}
+    assert spec.name == name
     actions = spec.actions_to_model(spec.actions_to_robot(spec.actions_to_model(fields)))  # now within the limits
     np.testing.assert_allclose(spec.actions_to_model(spec.actions_to_robot(actions)), actions, atol=1e-5)
 
@@ -31,12 +32,13 @@ def test_every_rotation_form_means_the_same(form, mode):
     stored = {
         "euler_xyz": angles,
         "euler_zyx": angles[::-1],
+        "euler_zxy": turn.as_euler("zxy"),
         "axis_angle": turn.as_rotvec(),
         "quaternion_xyzw": turn.as_quat(),
         "quaternion_wxyz": np.roll(turn.as_quat(), 1),
         "six_d": columns,
     }[form]
-    part = Component(field="a", columns=range(len(stored)), kind="rotation", form=form, mode=mode)
+    part = Component(field="a", columns=range(len(stored)), kind="rotation", form=form, mode=mode, unit="rad")
     np.testing.assert_allclose(model := part.to_model(np.array(stored)), columns if mode == "absolute" else angles)
     np.testing.assert_allclose(part.to_robot(model), stored)
 
