@@ -50,7 +50,7 @@ def apply(spec: RobotSpec, steps: Steps) -> None:
 
 def source_code(spec: RobotSpec) -> list[str]:
     """The code of the spec's operations, so that editing one outdates whatever was cached from it."""
-    return [inspect.getsource(_find(step.op)) for step in spec.relabel]
+    return [inspect.getsource(grippers), *(inspect.getsource(_find(step.op)) for step in spec.relabel)]
 
 
 @register

@@ -7,6 +7,7 @@ import pytest
 import octojax
 from octojax.data.formats import open_dataset
 from octojax.data.oxe import MIXTURES, registry_name
+from octojax.robot import load_robot
 
 STEPS, BATCH = 8, 128
 SHORTENED = {
@@ -69,4 +70,5 @@ def test_everything_mixes(miniatures):
     overrides = {"data.data_dir": str(miniatures.root), "data.validation_share": 0}
     batch = next(octojax.batches("octo-tiny", ["everything"], batch_size=256, overrides=overrides))
     assert len(set(batch.source.tolist())) == len(MIXTURES["everything"])
-    assert batch.action_mask.any((0, 1, 2)).all()  # every column of every slot has a robot
+    sizes = np.array([sum(part.model_size for part in load_robot(n).action.values()) for n in MIXTURES["everything"]])
+    np.testing.assert_array_equal(batch.action_mask[:, 0, 0].sum(-1), sizes[batch.source])
