@@ -28,7 +28,7 @@ def generate(root: Path, episodes: int) -> Path:
     from tensorflow_datasets.proto import tf_example_pb2
 
     rng, lengths = np.random.default_rng(0), range(4, 13)
-    samples = [
+    samples: list[dict[str, np.ndarray]] = [
         {
             "observation/image": rng.integers(256, size=(n, 8, 8, 3), dtype=np.uint8),
             "observation/state": np.zeros((n, 7)),

@@ -81,7 +81,7 @@ def raw_observation(source, step):
     dataset, stored, observation = source.dataset, source.steps["stored"][[step]], {}
     for name, field in dataset.fields.items():
         if name.startswith("observation/"):
-            decode = images.decode if field.shape[-1] == 3 else images.decode_depth
+            decode = images.decode if field.shape[-1:] == (3,) else images.decode_depth
             value = decode(dataset.frames(name, stored)[0]) if field.kind == "image" else dataset.array(name)[stored[0]]
             observation[name.removeprefix("observation/")] = value
     return observation

@@ -100,8 +100,8 @@ class Mixture:
         return int(np.clip(lengths.max(), language.min_tokens, language.max_tokens))
 
     def _embodiment(self, source: Source, cameras: dict[str, str]) -> Embodiment:
-        def codec(parts: Mapping[str, Component], statistics: Statistics, slots: tuple[Slot, ...]) -> VectorCodec:
-            statistics = statistics if parts else Statistics.of(np.empty((0, 0)))
+        def codec(parts: Mapping[str, Component], column: str, slots: tuple[Slot, ...]) -> VectorCodec:
+            statistics = source.statistics(column) if parts else Statistics.of(np.empty((0, 0)))
             grippers = np.array(
                 [part.kind == "gripper" for part in parts.values() for _ in range(part.model_size)], bool
             )
@@ -119,8 +119,8 @@ class Mixture:
             state_fields={
                 part.field: source.dataset.array(part.field)[0].size for part in self._state(source).values()
             },
-            state=codec(self._state(source), source.statistics["state"], self.layout.state_slots),
-            action=codec(source.spec.action, source.statistics["action"], self.layout.action_slots),
+            state=codec(self._state(source), "state", self.layout.state_slots),
+            action=codec(source.spec.action, "action", self.layout.action_slots),
             language=self._uses_language(source),
             goals=self._uses_goals(source, cameras),
         )

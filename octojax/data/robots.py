@@ -9,7 +9,7 @@ from octojax.data.oxe import registry_name
 from octojax.data.repairs import as_stored
 from octojax.data.rlds.writer import ROBOT_FILE
 from octojax.errors import OctojaxError, suggest
-from octojax.robot import RobotSpec, builtin_robots, load_robot
+from octojax.robot import RobotSpec, builtin_robots, load_robot, parse_robot
 from octojax.schema import parse_yaml
 
 _BOOKKEEPING = ("is_first", "is_last", "is_terminal", "reward", "discount")
@@ -31,7 +31,7 @@ def own_robot(dataset: Dataset) -> tuple[bytes, str] | None:
 def declared_robot(dataset: Dataset, robot: str | None = None, known: str | None = None) -> RobotSpec | None:
     """The spec that is named, else the dataset's own, else the built-in one of its name or of the name `known`."""
     if not robot and (own := own_robot(dataset)):
-        return RobotSpec.parse(parse_yaml(*own), own[1])
+        return parse_robot(parse_yaml(*own), own[1])
     return load_robot(name) if (name := robot or known_name(dataset) or known) else None
 
 

@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from octojax.codecs.normalizer import Statistics
 from octojax.console import say
 from octojax.data import order
+from octojax.data.cache import digest
 from octojax.data.config import DataConfig
 from octojax.data.dataset import Dataset
 from octojax.data.members import Member
 from octojax.data.rlds.metadata import import_tfds
-from octojax.data.steps import prepare_steps, selection_key, statistics
+from octojax.data.steps import mask_digest, prepare_steps, statistics
 from octojax.errors import CorruptRecordError, OctojaxError
 from octojax.robot import RobotSpec
 
@@ -63,12 +65,17 @@ class Source:
         self.dropped = {"corrupt": self.dataset.skipped}
         """How many episodes are left out, by the reason."""
 
-        train, validation = self._filter(*self._split_episodes(config.validation_share), config.skip_corrupt)
+        train, validation = self._filter(*self._split_episodes(config.validation_share), config)
         self.train, self.validation = (Split(episodes, self.steps["lengths"]) for episodes in (train, validation))
-        self.fingerprint = selection_key(self.steps, train)
-        self.statistics = statistics(self.steps, train) if train.any() else {}
+        self.fingerprint = digest(
+            dataset.fingerprint, spec.model_dump(exclude_defaults=True), self.filter.moving, mask_digest(train)
+        )
         self.language_share = float(self.steps["spoken"][train].sum() / max(len(self.train), 1))
         """The share of training steps that have an instruction."""
+
+    def statistics(self, column: str) -> Statistics:
+        """Of `state` or `action`, over the training steps."""
+        return statistics(self.steps, column, self.train.episodes)
 
     def notes(self) -> list[str]:
         """What was done to the data, in words."""
@@ -77,6 +84,8 @@ class Source:
             notes.append("has no success label, so no episode is left out as failed")
         if flipped := [name for name, camera in self.spec.cameras.items() if camera.colour == "bgr"]:
             notes.append(f"turned from BGR to RGB: {', '.join(flipped)}")
+        if mended := [name for name, camera in self.spec.cameras.items() if camera.published and name not in flipped]:
+            notes.append(f"published as BGR, and taken as already repaired in this copy: {', '.join(mended)}")
         return notes
 
     def instruction_ids(self, steps: np.ndarray, chance: np.ndarray | float = 0.0) -> np.ndarray:
@@ -105,7 +114,7 @@ class Source:
             say(f"{self.name} has too few episodes to hold one out, so it is not validated.")
         return train & (ranks >= count), train & (ranks < count)
 
-    def _filter(self, train: np.ndarray, validation: np.ndarray, skip_corrupt: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _filter(self, train: np.ndarray, validation: np.ndarray, config: DataConfig) -> tuple[np.ndarray, np.ndarray]:
         rules = self.filter
         kept = train | validation
 
@@ -117,9 +126,10 @@ class Source:
             drop("failed", ~self.steps["success"])
         if rules.language:
             drop("without language", self.steps["spoken"] == 0)
-        if (broken := kept & (self.steps["broken"] >= 0).any(axis=1)).any() and not skip_corrupt:
-            state, action = self.steps["broken"][broken.argmax()]
-            what, step = ("state", state) if state >= 0 else ("action", action)
+        state, action = self.steps["broken"].T
+        if (broken := kept & ((action >= 0) | (config.state & (state >= 0)))).any() and not config.skip_corrupt:
+            first = broken.argmax()
+            what, step = ("action", action[first]) if action[first] >= 0 else ("state", state[first])
             raise CorruptRecordError(
                 f"The {what} at {self.dataset.locate(step)} holds a NaN, an infinity or an impossible rotation. "
                 "Repair or remove that episode."

@@ -29,23 +29,23 @@ def prepare_steps(dataset: Dataset, spec: RobotSpec, moving: bool = False) -> Co
     For each episode: `lengths` `[E]`; `spoken` `[E]`, its steps that have an instruction; `success` `[E]`; and
     `broken` `[E, 2]`, the first stored step whose state, and whose action, is not finite, or -1.
     """
-    key = digest(_VERSION, dataset.fingerprint, spec.model_dump(), relabel.source_code(spec), moving)
+    fields = {name: field.model_dump() for name, field in dataset.fields.items()}
+    key = digest(_VERSION, dataset.fingerprint, fields, spec.model_dump(), relabel.source_code(spec), moving)
     return cached("steps", key, partial(_convert, dataset, spec, key, moving))
 
 
-def selection_key(steps: Columns, episodes: np.ndarray) -> str:
-    return digest(steps.notes["key"], hashlib.sha256(np.packbits(episodes).tobytes()).hexdigest())
+def mask_digest(mask: np.ndarray) -> str:
+    return hashlib.sha256(np.packbits(mask).tobytes()).hexdigest()
 
 
-def statistics(steps: Columns, episodes: np.ndarray) -> dict[str, Statistics]:
-    """Of `state` and `action`, over the episodes that are true in `[E]`."""
+def statistics(steps: Columns, column: str, episodes: np.ndarray) -> Statistics:
+    """Of `state` or `action`, over the episodes that are true in `[E]`."""
 
     def compute(_: ColumnWriter) -> dict[str, Any]:
-        rows = np.repeat(episodes, steps["lengths"])
-        return {name: Statistics.of(steps[name], rows).model_dump() for name in ("state", "action")}
+        return Statistics.of(steps[column], np.repeat(episodes, steps["lengths"])).model_dump()
 
-    entry = cached("statistics", selection_key(steps, episodes), compute)
-    return {name: Statistics.model_validate(values) for name, values in entry.notes.items()}
+    key = digest(steps.notes["key"], column, mask_digest(episodes))
+    return Statistics.model_validate(cached("statistics", key, compute).notes)
 
 
 def _chunks(starts: np.ndarray) -> Iterator[slice]:

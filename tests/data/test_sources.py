@@ -85,3 +85,10 @@ def test_blank_frames_of_an_optional_camera_are_masked(tmp_path):
     )
     observation = loader([path])[0].observation
     np.testing.assert_array_equal(observation.image_masks["primary"][:, 0], observation.state[:, 0, 0] < 0)
+
+
+def test_a_nan_in_the_state_matters_only_to_a_model_that_reads_it(tmp_path):
+    path = write_rlds(tmp_path, "lab", [counting_episode(0, 4) | {"observation/state": np.full((4, 2), np.nan)}])
+    assert len(mixture([path], state=False).sources[0].train) == 4
+    with pytest.raises(OctojaxError, match="state at step 0 of episode 0"):
+        mixture([path])

@@ -46,8 +46,8 @@ def _build(files: Files, kind: str, skip_corrupt: bool, out: ColumnWriter) -> di
     job = partial(_part, kind, files.folder, metadata.format, fields, skip_corrupt)
     keys = parallel.each(job, list(zip(metadata.shards, files.stats, strict=True)), f"Indexing {metadata.name}", large)
 
-    splits = [(shard.split, shard.episodes) for shard in metadata.shards]
-    contents = hashlib.sha256(digest({name: field.model_dump() for name, field in fields.items()}, splits).encode())
+    # Runs are stored with this fingerprint, so it depends on the records alone and not on how they are indexed.
+    contents = hashlib.sha256(digest([(shard.split, shard.episodes) for shard in metadata.shards]).encode())
     steps, skipped, first_problem = 0, 0, None
     out.append("starts", np.zeros(1, np.int64))
     for key in keys:
