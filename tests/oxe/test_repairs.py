@@ -53,5 +53,5 @@ def test_kuka_is_weighed_by_its_successes(miniatures):
     assert mixed.stages[0].shares == pytest.approx([9 / 22, 13 / 22])
 
     successful = kuka.dataset.array("action/world_vector")[np.r_[0:6, 10:13]]
-    np.testing.assert_allclose(kuka.statistics["action"].mean[:3], successful.mean(0, dtype=np.float64), atol=1e-9)
+    np.testing.assert_allclose(kuka.statistics("action").mean[:3], successful.mean(0, dtype=np.float64), atol=1e-9)
     assert mixture(data, filter__success=False).stages[0].shares == pytest.approx([0.5, 0.5])
