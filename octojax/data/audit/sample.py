@@ -1,0 +1,131 @@
+"""Reads the low-dimensional fields of whole episodes: all of them in chunks, or a bounded sample."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from octojax.data import idle
+from octojax.data.audit.report import listed
+from octojax.data.dataset import Dataset
+from octojax.robot import RobotSpec, relabel
+from octojax.robot.component import Component
+from octojax.robot.spec import select, to_model
+
+CHUNK = 1 << 16
+SAMPLE_STEPS = 50_000
+SAMPLE_EPISODES = 32
+"""A sample has at least this many episodes, however long they are."""
+
+
+@dataclass
+class Episodes:
+    """The n steps of some whole episodes. Components are `[n, columns]`, in the robot's units."""
+
+    dataset: Dataset
+    spec: RobotSpec
+    stored: np.ndarray  # [n] each step's number in the dataset
+    before: np.ndarray  # [n] how many steps of its episode come before it
+    after: np.ndarray  # [n]
+    state: dict[str, np.ndarray]
+    action: dict[str, np.ndarray]
+    """As recorded."""
+    relabelled: relabel.Steps
+    """As trained on."""
+
+    def locate(self, row: int | np.integer) -> str:
+        return self.dataset.locate(int(self.stored[row]))
+
+    def reaches(self, shift: int) -> np.ndarray:
+        """`[n]`: whether the step `shift` steps later is in the same episode."""
+        return (self.after >= shift) & (self.before >= -shift)
+
+    def change(self, values: np.ndarray) -> np.ndarray:
+        """From each step of `[n, c]` to the next. It is NaN at an episode's last step."""
+        return np.where(self.after[:, None] > 0, np.roll(values, -1, axis=0) - values, np.nan)
+
+    @cached_property
+    def pose(self) -> np.ndarray:
+        """`[n, c]`: the state's positions, orientations and joints in model space. There may be no columns."""
+        parts = {name: part for name, part in self.spec.state.items() if is_motion(part) and part.absolute}
+        return to_model(parts, self.state) if parts else np.empty((len(self.stored), 0))
+
+    def pose_moves(self, share: float) -> np.ndarray:
+        """`[n]`: whether some column of the pose goes on to move by more than this share of its large movements."""
+        return exceeds(np.abs(self.change(self.pose)), share)
+
+    @cached_property
+    def commanded(self) -> np.ndarray:
+        """`[n, a]`: how far each step that is trained on asks each column to move. Other steps are NaN."""
+        rows = np.flatnonzero(self.relabelled.keep)
+        actions = to_model(self.spec.action, self.relabelled.action)
+        moves = np.full(actions.shape, np.nan)
+        moves[rows] = idle.movement(self.spec, actions[rows], np.diff(rows - self.before[rows], prepend=-1) > 0)
+        return moves
+
+
+def exceeds(moves: np.ndarray, share: float) -> np.ndarray:
+    """`[n]`: whether some column of the movements `[n, c]` is above this share of its large movements."""
+    return np.asarray((moves > share * idle.large_movement(moves)).any(axis=1))
+
+
+def is_motion(part: Component) -> bool:
+    return part.kind in ("position", "rotation", "joints")
+
+
+def columns_of(part: Component, chosen: np.ndarray) -> str:
+    """In words, the stored columns that are true in `[len(part.columns)]`."""
+    columns = np.array(part.columns)[chosen]
+    return f"column{'s' * (len(columns) > 1)} {listed(columns)} of '{part.field}'"
+
+
+def partner(spec: RobotSpec, name: str) -> str | None:
+    """The state component that an action component drives: the one of its name, or else the only one of its kind."""
+    kind = spec.action[name].kind
+    states = [other for other, part in spec.state.items() if part.kind == kind and part.absolute]
+    if name in states:
+        return name
+    alone = len(states) == sum(part.kind == kind for part in spec.action.values()) == 1
+    return states[0] if alone else None
+
+
+def field_rows(dataset: Dataset, spec: RobotSpec, rows: np.ndarray | slice) -> Mapping[str, np.ndarray]:
+    """The fields `[n, width]` that hold the state and the action, at some steps."""
+    names = dict.fromkeys(part.field for part in (*spec.state.values(), *spec.action.values()))
+    arrays = {name: dataset.array(name) for name in names}
+    return {name: np.asarray(x[rows]).reshape(-1, int(np.prod(x.shape[1:]))) for name, x in arrays.items()}
+
+
+def _read(dataset: Dataset, spec: RobotSpec, numbers: np.ndarray) -> Episodes:
+    starts = dataset.starts[numbers]
+    lengths = dataset.starts[numbers + 1] - starts
+    before = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    stored, after = np.repeat(starts, lengths) + before, np.repeat(lengths, lengths) - before - 1
+    consecutive = stored[-1] - stored[0] + 1 == len(stored)
+    fields = field_rows(dataset, spec, slice(stored[0], stored[-1] + 1) if consecutive else stored)
+    state, action = select(spec.state, fields), select(spec.action, fields)
+    for values in (*state.values(), *action.values()):
+        np.copyto(values, np.nan, where=np.isinf(values))
+    copies = ({name: x.copy("K") if spec.relabel else x for name, x in parts.items()} for parts in (state, action))
+    steps = relabel.Steps(next(copies), next(copies), before == 0, after == 0, np.ones(len(stored), bool))
+    relabel.apply(spec, steps)
+    return Episodes(dataset, spec, stored, before, after, state, action, steps)
+
+
+def chunks(dataset: Dataset, spec: RobotSpec) -> Iterator[Episodes]:
+    """Every step, in order. Infinities are read as NaN."""
+    starts = dataset.starts
+    edges = np.unique([*np.searchsorted(starts, np.arange(0, starts[-1], CHUNK)), np.searchsorted(starts, starts[-1])])
+    for first, end in itertools.pairwise(edges):
+        yield _read(dataset, spec, np.arange(first, end))
+
+
+def sample(dataset: Dataset, spec: RobotSpec) -> Episodes:
+    """Distinct episodes that have steps, drawn alike on every run."""
+    lengths = np.diff(dataset.starts)
+    numbers = np.random.default_rng(0).permutation(np.flatnonzero(lengths))[:SAMPLE_STEPS]
+    numbers = numbers[: max(SAMPLE_EPISODES, int(np.searchsorted(np.cumsum(lengths[numbers]), SAMPLE_STEPS)))]
+    numbers = np.sort(numbers)
+    return _read(dataset, spec, numbers[np.sort(np.unique(dataset.episode_keys[numbers], return_index=True)[1])])
