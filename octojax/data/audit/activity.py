@@ -40,16 +40,17 @@ def _saturation(sample: Episodes, role: str, name: str, part: Component) -> Iter
     shares = extreme.mean(axis=0)
     for chosen, message in (
         (two_valued, ""),
-        (~two_valued & (shares > SATURATED), "Look for clipping in the recording, or a range that is too small."),
+        (~two_valued & (shares > SATURATED), "Unless that is an end stop, look for clipping in the recording."),
     ):
         if chosen.any():
             worst = int(np.argmax(shares * chosen))
             likely = message and role == "action" and is_motion(part)
+            ends = " and ".join(f"{end:.4g}" for end in np.round([low[worst], high[worst]], 9) + 0)
             yield Finding(
                 "warning" if likely else "note",
                 "saturated",
                 subject,
-                f"{shares[worst]:.0%} of steps are at the extremes ({low[worst]:.4g} and {high[worst]:.4g}) in "
+                f"{shares[worst]:.0%} of steps are at the extremes ({ends}) in "
                 f"{columns_of(part, chosen)}, first at {sample.locate(rows[extreme[:, worst].argmax()])}. "
                 + (message or "It takes no other value, as a switch or a pair of goals would."),
             )
@@ -72,13 +73,13 @@ def check_idle(sample: Episodes) -> Iterator[Finding]:
     if waiting.mean() > IDLE_SHARE:
         message = (
             f"{share}, first at {sample.locate(rows[waiting.argmax()])}. A policy learns from them to stand still, so "
-            "trim the pauses or train with the idle filter."
+            "trim the pauses or drop them with data.filter.moving=true."
         )
         yield Finding("warning", "idle", "action", message)
     elif filtered.mean() > IDLE_SHARE:
         message = (
-            f"{share} in that they repeat the goal before them, but the robot stands still in only "
-            f"{waiting.mean():.0%}. The idle filter would drop steps on the way to a goal, so leave it off."
+            f"{share} in that they repeat the goal before them, but the robot stands still in "
+            f"{waiting.mean():.0%}. data.filter.moving would drop steps on the way to a goal, so leave it off."
         )
         yield Finding("note", "idle", "action", message)
     else:

@@ -1,6 +1,7 @@
 """Blank, frozen and lagging cameras."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import cv2
 import numpy as np
@@ -30,18 +31,7 @@ def check_camera(sample: Episodes, subject: str, footage: Footage, optional: boo
     difference = np.abs(footage.grey[pairs + 1] - footage.grey[pairs])
     same = difference.max(axis=(1, 2), initial=0) <= SAME
     lag = _find_lag(sample, footage, pairs[~same], difference[~same])
-    # A late camera has nothing new to show at an episode's start, nor an early one at its end.
-    due = sample.reaches(-lag.steps if isinstance(lag, Lag) else 0) & sample.reaches(
-        1 - lag.steps if isinstance(lag, Lag) else 1
-    )
-    yield _frozen(
-        sample,
-        subject,
-        footage,
-        pairs[due[footage.rows[pairs]]],
-        same[due[footage.rows[pairs]]],
-        lag.steps if isinstance(lag, Lag) else 0,
-    )
+    yield _frozen(sample, subject, footage, pairs, same, lag.steps if isinstance(lag, Lag) else 0)
     if isinstance(lag, str):
         yield Finding("unchecked", "camera-lag", subject, lag)
     else:
@@ -67,7 +57,8 @@ def _blank(sample: Episodes, subject: str, footage: Footage, blank: np.ndarray, 
 
 def _frozen(sample: Episodes, subject: str, footage: Footage, pairs: np.ndarray, same: np.ndarray, lag: int) -> Finding:
     moving = sample.pose_moves(MOVING) if sample.pose.size else exceeds(sample.commanded, MOVING)
-    chosen = moving[footage.rows[pairs] - lag]
+    # A late camera has nothing new to show at an episode's start, nor an early one at its end.
+    chosen = (np.roll(moving, lag) & sample.reaches(-lag))[footage.rows[pairs]]
     pairs, same = pairs[chosen], same[chosen]
     if len(pairs) < _FEWEST_STEPS:
         return Finding("unchecked", "camera-frozen", subject, f"The robot moves in only {len(pairs)} pictured steps.")
@@ -103,8 +94,14 @@ def _find_lag(sample: Episodes, footage: Footage, pairs: np.ndarray, difference:
     def usable(lag: int) -> np.ndarray:
         return (sample.reaches(-lag) & np.roll(known, lag))[rows]
 
+    @cache
+    def squares(lag: int) -> np.ndarray:
+        chosen, table = usable(lag), np.zeros((2, len(rows), 2 * change.shape[1]))
+        table[:, chosen] = np.dstack([_squares(x[chosen], y[rows[chosen] - lag], folds[chosen]) for x, y in views])
+        return table
+
     def unexplained(lag: int, chosen: np.ndarray) -> np.ndarray:
-        return np.concatenate([_unexplained(x[chosen], y[rows[chosen] - lag], folds[chosen]) for x, y in views])
+        return np.fmin(np.divide(*squares(lag)[:, chosen].sum(axis=1)), 1).clip(1e-3)
 
     lag = find_lag(sample.spec, usable, lambda lag, chosen: float(np.log(unexplained(lag, chosen)).sum()))
     if lag is None:
@@ -119,9 +116,9 @@ def _shrink(image: np.ndarray, size: int) -> np.ndarray:
 
 
 def _place(difference: np.ndarray) -> np.ndarray:
-    """`[100]`: a coarse map of where two frames differ."""
+    """`[81]`: a coarse map of where two frames differ."""
     energy = difference**2
-    return np.sqrt(_shrink(cv2.GaussianBlur(energy / energy.sum(), (0, 0), 2), 10)).ravel()
+    return np.sqrt(_shrink(cv2.GaussianBlur(energy / energy.sum(), (0, 0), 2), 9)).ravel()
 
 
 def _flow(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -132,12 +129,15 @@ def _flow(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return _shrink(flow * (energy / energy.sum())[..., None], 3).ravel()
 
 
-def _unexplained(features: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """The share `[c]` of the variance of `targets` `[m, c]` that ridge regression on other clips' `[m, f]` misses."""
+def _squares(features: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """`[2, m, c]`: the squared errors in `targets` `[m, c]` of ridge regression on `[m, f]`, and of their mean.
+
+    Each fold is predicted from the others.
+    """
     x, y = features.astype(np.float64) - features.mean(axis=0), targets - targets.mean(axis=0)
     gram, cross, errors = x.T @ x, x.T @ y, y.copy()
     gram += np.eye(len(gram)) * (_RIDGE * np.trace(gram) / len(gram) + 1e-30)
     for fold in np.unique(folds):
         held = folds == fold
         errors[held] -= x[held] @ np.linalg.solve(gram - x[held].T @ x[held], cross - x[held].T @ y[held])
-    return np.fmin((errors**2).sum(axis=0) / (y**2).sum(axis=0), 1).clip(1e-3)
+    return np.stack([errors, y]) ** 2

@@ -6,12 +6,24 @@ import numpy as np
 
 from octojax.data.audit.report import Finding, counted, listed
 from octojax.data.audit.sample import CHUNK, field_rows
-from octojax.data.dataset import Dataset
+from octojax.data.dataset import EPISODE, SEPARATOR, Dataset
 from octojax.robot import RobotSpec
 
 PLACEHOLDERS = frozenset(["n/a", "na", "nan", "none", "null", "unknown", "no instruction", "no language"])
 _SHORTEST = 3
 """Shorter episodes may have the same states and actions by chance."""
+
+
+def text_ids(dataset: Dataset, field: str, steps: np.ndarray) -> np.ndarray:
+    """A text field's ids `[n]` at the steps `[n]`."""
+    rows = np.searchsorted(dataset.starts, steps, side="right") - 1 if field.startswith(EPISODE) else steps
+    return dataset.text(field)[0][rows]
+
+
+def _grade(text: str) -> int:
+    """0 for nothing, 1 for a placeholder and 2 for an instruction."""
+    wordings = {wording.strip().lower().rstrip(".") for wording in text.split(SEPARATOR)} - {""}
+    return bool(wordings) + (not wordings <= PLACEHOLDERS)
 
 
 def check_language(dataset: Dataset, spec: RobotSpec) -> Iterator[Finding]:
@@ -22,21 +34,15 @@ def check_language(dataset: Dataset, spec: RobotSpec) -> Iterator[Finding]:
         )
         yield Finding("note", "language", "instruction", f"The spec declares no instruction. {remedy}")
         return
-    fields = []
-    for ids, strings in map(dataset.text, spec.instruction_fields):
-        words = (text.strip().lower().rstrip(".") for text in strings)
-        fields.append(
-            (ids, np.fromiter((0 if not text else 1 if text in PLACEHOLDERS else 2 for text in words), np.int8))
-        )
-    total, counts, firsts = int(dataset.starts[-1]), np.zeros(3, int), [0, 0]
-    for start in range(0, total, 16 * CHUNK):
-        best = np.max([grades[ids[start : start + 16 * CHUNK]] for ids, grades in fields], axis=0)
-        firsts = [
-            first if counts[grade] else start + int(np.argmax(best == grade)) for grade, first in enumerate(firsts)
-        ]
+    tables = {field: np.fromiter(map(_grade, dataset.text(field)[1]), np.int8) for field in spec.instruction_fields}
+    total, counts, firsts = int(dataset.starts[-1]), np.zeros(3, int), np.zeros(3, int)
+    for start in range(0, total, CHUNK):
+        steps = np.arange(start, min(start + CHUNK, total))
+        best = np.max([grades[text_ids(dataset, field, steps)] for field, grades in tables.items()], axis=0)
+        firsts = np.where(counts, firsts, [start + np.argmax(best == grade) for grade in range(3)])
         counts += np.bincount(best, minlength=3)
     problems = (
-        ("no instruction", "Label them, or train with the filter for language."),
+        ("no instruction", "Label them, or leave them out with data.filter.language=true."),
         ("a placeholder such as 'N/A' for an instruction", "A model takes it for a task, so label or empty it."),
     )
     for count, first, (problem, remedy) in zip(counts, firsts, problems, strict=False):

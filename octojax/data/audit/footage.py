@@ -8,6 +8,7 @@ import numpy as np
 from octojax.codecs import images
 from octojax.data.audit.lag import steps_in
 from octojax.data.audit.sample import Episodes
+from octojax.data.dataset import Dataset
 from octojax.errors import OctojaxError
 from octojax.robot.spec import Camera, DepthCamera
 
@@ -44,7 +45,7 @@ def read_footage(sample: Episodes, camera: Camera | DepthCamera) -> Footage:
     for run in runs:
         for row, encoded in zip(run.tolist(), sample.dataset.frames(camera.field, sample.stored[run]), strict=True):
             try:
-                pixels = _decode(encoded, camera)
+                pixels = _decode(sample.dataset, camera, encoded)
             except ValueError as error:
                 raise OctojaxError(
                     f"The frame at {sample.locate(row)} cannot be decoded: {error}. Repair or remove that episode."
@@ -61,9 +62,11 @@ def read_footage(sample: Episodes, camera: Camera | DepthCamera) -> Footage:
     return Footage(rows, np.repeat(np.arange(len(runs)), list(map(len, runs))), stack, np.array(black), stills)
 
 
-def _decode(encoded: bytes, camera: Camera | DepthCamera) -> np.ndarray:
+def _decode(dataset: Dataset, camera: Camera | DepthCamera, encoded: bytes) -> np.ndarray:
+    """Colour `[h, w, 3]`, or depth `[h, w]`."""
     if isinstance(camera, DepthCamera):
-        return np.nan_to_num(images.decode_depth(encoded).astype(np.float32), posinf=0, neginf=0)
+        depth = dataset.decode(camera.field, encoded).astype(np.float32)
+        return np.nan_to_num(depth.reshape(depth.shape[:2]), posinf=0, neginf=0)
     return images.decode(encoded, at_least=(_STILL_HEIGHT, _STILL_HEIGHT))
 
 

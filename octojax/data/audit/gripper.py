@@ -25,9 +25,6 @@ def openings(sample: Episodes, name: str) -> tuple[np.ndarray, np.ndarray | None
 
 def check_gripper(sample: Episodes, name: str) -> Iterator[Finding]:
     subject = f"action {name}"
-    if not sample.spec.action[name].absolute:
-        yield Finding("unchecked", "gripper", subject, "Its commands are not absolute.")
-        return
     command, state = openings(sample, name)
     if state is None:
         yield Finding("unchecked", "gripper", subject, "The spec declares no gripper state to compare it with.")

@@ -9,7 +9,7 @@ from octojax.data.audit.exhibits import Exhibits, Histogram, Still, Trace
 from octojax.data.audit.footage import read_footage
 from octojax.data.audit.report import Coverage, Finding
 from octojax.data.audit.sample import Episodes, sample
-from octojax.data.dataset import Dataset
+from octojax.data.dataset import SEPARATOR, Dataset
 from octojax.errors import OctojaxError
 from octojax.robot import RobotSpec
 
@@ -101,7 +101,6 @@ class Inspection:
 
 
 def _instruction(chosen: Episodes, row: int) -> str:
-    texts = (
-        strings[ids[chosen.stored[row]]] for ids, strings in map(chosen.dataset.text, chosen.spec.instruction_fields)
-    )
-    return next((text for text in texts if text.strip()), "")
+    dataset, step = chosen.dataset, chosen.stored[[row]]
+    texts = (dataset.text(f)[1][episodes.text_ids(dataset, f, step)[0]] for f in chosen.spec.instruction_fields)
+    return next((text for text in SEPARATOR.join(texts).split(SEPARATOR) if text.strip()), "")

@@ -5,7 +5,7 @@ An absolute command pulls the state towards itself, so the two weigh equally and
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from octojax.data.audit.lag import find_lag, judge_lag
 from octojax.data.audit.report import Finding, Severity, listed
 from octojax.data.audit.sample import Episodes, columns_of, is_motion, partner
 from octojax.data.audit.scan import is_angle, near_a_turn
-from octojax.robot import rotations
+from octojax.robot import RobotSpec, rotations
 from octojax.robot.component import Component
 
 FEWEST_STEPS = 40
@@ -84,8 +84,18 @@ class Response:
         anchored = stiffness**2 * shared / (dd * aa - da**2)
         return Fit(explained, anchored, gain, stiffness, stiffness * np.sqrt(ss / aa) / np.abs(gain))
 
+    def crossed(self, lag: int, rows: np.ndarray) -> np.ndarray:
+        """`[c]`: the most of each column's change that some column of the command explains."""
+        commands = (np.roll(self.command, shift, axis=1) for shift in range(self.command.shape[1]))
+        return np.fmax.reduce([replace(self, command=command).fit(lag, rows).explained for command in commands])
+
     def at(self, lag: int) -> Fit:
         return self.fit(lag, np.flatnonzero(self.usable(lag)))
+
+
+def _replaced(spec: RobotSpec, name: str) -> bool:
+    """Whether training takes the state's change for this action. That always agrees, so the recorded one is judged."""
+    return any(step.op == "actions_from_states" and name in step.components for step in spec.relabel)
 
 
 def response(sample: Episodes, name: str) -> Response | str:
@@ -96,15 +106,18 @@ def response(sample: Episodes, name: str) -> Response | str:
     if (driven := partner(spec, name)) is None:
         return f"The spec declares no absolute state of kind {action.kind} for it."
     state, values = spec.state[driven], sample.state[driven]
+    if (action.field, action.columns) == (state.field, state.columns):
+        return "It is read from the state itself."
+    commands = (sample.action if _replaced(spec, name) else sample.relabelled.action)[name]
     period = 1 / spec.rate_hz if action.mode == "velocity" and spec.rate_hz != "unknown" else 1.0
-    command, pose = sample.action[name] * action.unit_size * period, values * state.unit_size
+    command, pose = commands * action.unit_size * period, values * state.unit_size
     forms_known = action.form in rotations.SIZES and state.form in rotations.SIZES
     frames = {action.frame, state.frame} - {"unknown"}
     apart = len(frames) > 1 and bool(frames & {"tool", "camera"})
 
     readings = []
     if not apart and forms_known and action.absolute:
-        goal, pose = action.to_model(sample.action[name]), state.to_model(values)
+        goal, pose = action.to_model(commands), state.to_model(values)
         return Response(sample, goal, pose, sample.change(pose), axes="matrix entries")
     if not apart and command.shape == pose.shape and (action.form == state.form or not forms_known):
         readings.append(Response(sample, command, pose, sample.change(pose), is_angle(action)))
@@ -144,7 +157,7 @@ def check_motion(sample: Episodes, name: str, answer: Response | str) -> Iterato
     steps = lag.steps if lag else 0
     rows = np.flatnonzero(answer.usable(steps))
     fit, where = answer.fit(steps, rows), sample.locate(rows[np.abs(answer.change[rows]).sum(axis=1).argmax()])
-    yield from _judge(answer, name, fit, rows, where)
+    yield from _judge(answer, name, fit, steps, rows, where)
     if lag and (fit.explained > FOLLOWS).any():
         what = "The state moves {} the command that explains it."
         yield judge_lag(sample.spec, lag, "action-lag", subject, what, False, where)
@@ -152,12 +165,17 @@ def check_motion(sample: Episodes, name: str, answer: Response | str) -> Iterato
         yield Finding("unchecked", "action-lag", subject, "No lag fits." if lag else "The episodes are too short.")
 
 
-def _judge(answer: Response, name: str, fit: Fit, rows: np.ndarray, where: str) -> Iterator[Finding]:
+def _judge(answer: Response, name: str, fit: Fit, lag: int, rows: np.ndarray, where: str) -> Iterator[Finding]:
     """Only the first fault is reported, since it would bring the later ones with it."""
     spec = answer.sample.spec
     action, state = spec.action[name], spec.state[partner(spec, name) or ""]
 
     def found(severity: Severity, check: str, message: str, remedy: str = "") -> Finding:
+        if severity == "error" and _replaced(spec, name):
+            severity, message = (
+                "warning",
+                f"{message} Training replaces these commands, but the robot still takes them.",
+            )
         return Finding(severity, check, f"action {name}", message + (remedy and f" See {where}. {remedy}"))
 
     def figures(values: np.ndarray, chosen: np.ndarray, style: str) -> str:
@@ -183,22 +201,27 @@ def _judge(answer: Response, name: str, fit: Fit, rows: np.ndarray, where: str) 
         yield found("error", "action-mode", message, "Correct its mode in the spec.")
         return
 
-    if (opposed := (fit.explained > FOLLOWS) & (fit.gain < 0)).any():
-        one_frame = action.kind == "joints" or (
-            action.frame == state.frame != "unknown" and "unknown" not in (action.form, state.form)
-        )
-        message = f"The state moves against the command, with a correlation of {figures(-np.sqrt(fit.explained), opposed, '.2f')}."
-        certain = one_frame and (opposed & clear).any()
+    spread = np.nanstd(answer.command[rows] - action.absolute * answer.state[rows], axis=0)
+    opposed = (fit.explained > FOLLOWS) & (fit.gain < 0)
+    ignored = (fit.explained < FOLLOWS) & (spread >= 0.25 * spread.max())
+    if (opposed | ignored).any() and (
+        crossed := (opposed | ignored) & ((other := answer.crossed(lag, rows)) > fit.explained + CLEAR)
+    ).sum() > 1:
+        message = f"Other columns of the command explain more of the state's change: {figures(other, crossed, '.0%')}."
+        yield found("warning", "action-order", message, "Correct the order of the columns, or the declared frame.")
+        return
+    if opposed.any():
+        one_frame = action.kind == "joints" or action.frame == state.frame != "unknown"
+        certain = one_frame and "unknown" not in (action.form, state.form) and (opposed & clear).any()
+        correlations = figures(-np.sqrt(fit.explained), opposed, ".2f")
+        message = f"The state moves against the command, with a correlation of {correlations}."
         yield found(
             "error" if certain else "warning", "action-sign", message, "Correct the sign, or the declared frame."
         )
         return
-
-    asked = answer.command[rows] - action.absolute * answer.state[rows]
-    spread = np.nanstd(asked, axis=0)
-    if (ignored := (fit.explained < FOLLOWS) & (spread >= 0.25 * spread.max())).any():
+    if ignored.any():
         message = f"The command explains little of the state's change: {figures(fit.explained, ignored, '.0%')}."
-        yield found("warning", "action-state", message, "Check the order of the columns, and the frame.")
+        yield found("warning", "action-state", message, "Check that the spec names the right columns and frame.")
         return
     if not clear.any():
         yield found("unchecked", "action-state", "It varies too little, or the state is too noisy, to tell more.")

@@ -14,7 +14,7 @@ from octojax.data.audit.sample import Episodes, is_motion
 from octojax.data.audit.scan import is_angle
 from octojax.data.dataset import Dataset
 from octojax.robot import RobotSpec
-from octojax.robot.component import LENGTHS, Component
+from octojax.robot.component import ANGLES, LENGTHS, Component
 
 SCALE_RATIO, RATE_RATIO = 8.0, 2.0
 
@@ -69,16 +69,13 @@ def check_slots(everyone: list[Occupant]) -> Iterator[Finding]:
         slots[slot_name(one.spec.name, one.name, one.part)].append(one)
     for slot, sharers in slots.items():
         if len(sharers) > 1 and is_motion(sharers[0].part):
-            for check, (severity, message) in _compare(sharers).items():
+            for severity, check, message in _compare(sharers):
                 yield Finding(severity, f"pool-{check}", f"slot {slot}", message)
     for name in dict.fromkeys(one.name for one in everyone):
-        groups = _groups(
-            [one for one in everyone if one.name == name and is_motion(one.part)], lambda one: one.part.mode
-        )
-        if len(groups) > 1:
-            message = (
-                f"Its mode differs: {_told(groups)}. Each mode has its own slot, so these sources share no output."
-            )
+        namesakes = [one for one in everyone if one.name == name and one.part.mode != "unknown" and is_motion(one.part)]
+        if len({one.part.absolute for one in namesakes}) > 1:
+            modes = _told(_groups(namesakes, lambda one: one.part.mode))
+            message = f"The mode differs: {modes}. Goals and changes take different slots, and so share no output."
             yield Finding("note", "pool-mode", f"action {name}", message)
 
 
@@ -91,67 +88,72 @@ def _groups(sharers: list[Occupant], key: Callable[[Occupant], object]) -> dict[
     return groups
 
 
-def _told(groups: Mapping[object, list[str]], unit: str = "") -> str:
-    return "; ".join(f"{value}{unit} in {listed(sources, 4)}" for value, sources in groups.items())
+def _told(groups: Mapping[object, list[str]]) -> str:
+    return "; ".join(f"{value} in {listed(sources, 4)}" for value, sources in groups.items())
 
 
-def _compare(sharers: list[Occupant]) -> dict[str, tuple[Severity, str]]:
-    """The outcome for each convention that bears on one slot."""
-    part, outcomes = sharers[0].part, {}
+def _compare(sharers: list[Occupant]) -> Iterator[tuple[Severity, str, str]]:
+    """The severity, the convention and the message, for each convention that bears on one slot."""
 
-    def agree(
-        check: str, key: Callable[[Occupant], object], grave: Callable[[list], bool], effect: str, unit: str = ""
-    ) -> None:
-        groups = _groups(sharers, key)
-        if len(groups) > 1:
-            severity: Severity = "warning" if grave(list(groups)) else "note"
-            outcomes[check] = severity, f"The {check} differs: {_told(groups, unit)}. {effect}"
-        elif unknown := [one.source for one in sharers if key(one) == "unknown"]:
-            outcomes[check] = "unchecked", f"The {check} is unknown in {listed(unknown)}."
-        else:
-            outcomes[check] = "passed", f"{counted(len(sharers), 'source')} agree."
+    def agreement(check: str, key: Callable[[Occupant], object], grave: bool, effect: str) -> tuple[Severity, str, str]:
+        if len(groups := _groups(sharers, key)) > 1:
+            return "warning" if grave else "note", check, f"The {check} differs: {_told(groups)}. {effect}"
+        if unknown := [one.source for one in sharers if key(one) == "unknown"]:
+            return "unchecked", check, f"The {check} is unknown in {listed(unknown)}."
+        return "passed", check, f"{counted(len(sharers), 'source')} agree."
 
-    apart = (
-        "One output then has several meanings. Convert the odd source, or rename its component to give it its own slot."
-    )
-    if part.kind == "joints":
-        kinds = {"unknown": "unknown"} | dict.fromkeys(LENGTHS, "a length")
-        agree("unit", lambda one: kinds.get(one.part.unit, "an angle"), bool, apart)
-        agree(
-            "size", lambda one: len(one.part.columns), lambda _: False, "The shorter fill the slot's start.", " joints"
-        )
+    def declared(key: str) -> set[str]:
+        return {getattr(one.part, key) for one in sharers} - {"unknown"}
+
+    clash = "One output then has several meanings. Rename the odd source's component to give it its own slot."
+    converted, kind = "They are converted to one.", sharers[0].part.kind
+    grave = bool(declared("unit") & LENGTHS.keys() and declared("unit") & ANGLES.keys())
+    unit = agreement("unit", lambda one: one.part.unit, grave, clash if grave else converted)
+    if all(has_unit(one.part) for one in sharers):
+        yield unit
+    if kind == "joints":
+        yield agreement("size", lambda one: len(one.part.columns), False, "The shorter fill the start of the slot.")
     else:
-        # A base seldom turns against the world, so those two frames mostly agree.
-        agree("frame", lambda one: one.part.frame, lambda frames: set(frames) != {"base", "world"}, apart)
-    if part.kind == "rotation" and part.mode == "velocity":
-        agree("form", lambda one: one.part.form, bool, apart)
-    effect = "A chunk then spans different times. If that matters, record or resample them to one rate."
-    agree(
-        "rate",
-        lambda one: one.spec.rate_hz if one.spec.rate_hz == "unknown" else f"{one.spec.rate_hz:g}",
-        lambda rates: max(map(float, rates)) > RATE_RATIO * min(map(float, rates)),
-        effect,
-        " Hz",
+        grave = declared("frame") != {"base", "world"}
+        effect = clash if grave else "That is harmless if each base is lined up with its world."
+        yield agreement("frame", lambda one: one.part.frame, grave, effect)
+    if kind == "rotation":
+        # An angular velocity is not converted, and these two forms of it agree.
+        rates_of_turn = {one.part.form for one in sharers if one.part.mode == "velocity"}
+        grave = bool(rates_of_turn - {"euler_xyz", "axis_angle", "unknown", None})
+        yield agreement("form", lambda one: one.part.form or "unknown", grave, clash if grave else converted)
+    rates = {one.source: one.spec.rate_hz for one in sharers if one.spec.rate_hz != "unknown"}
+    grave = bool(rates) and max(rates.values()) > RATE_RATIO * min(rates.values())
+    effect = "A chunk then spans different times. If that matters, resample them to one rate."
+    yield agreement(
+        "rate", lambda one: f"{rates[one.source]:g} Hz" if one.source in rates else "unknown", grave, effect
     )
-    outcomes["scale"] = _scale(sharers)
-    return outcomes
+    yield _scale(sharers)
 
 
-def _scale(sharers: list[Occupant]) -> tuple[Severity, str]:
+def _scale(sharers: list[Occupant]) -> tuple[Severity, str, str]:
     """Declared units are converted, so commands that still differ greatly in size suggest a wrong declaration."""
     sharers = [one for one in sharers if one.size > 0 and (one.part.unit != "unknown" or not has_unit(one.part))]
-    if len(sharers) < 2:
-        return "unchecked", "Fewer than two sources have a known unit and commands that vary."
-    timed = all(one.part.mode == "delta" and one.spec.rate_hz != "unknown" for one in sharers)
-    sizes = {one.source: one.size * (float(one.spec.rate_hz) if timed else 1) for one in sharers}
+    # Deltas are compared as speeds, unless no source has a rate.
+    timed = any(
+        one.part.mode == "velocity" or (one.part.mode == "delta" and one.spec.rate_hz != "unknown") for one in sharers
+    )
+    rates = [one.spec.rate_hz if timed and one.part.mode == "delta" else 1.0 for one in sharers]
+    sizes = {one.source: one.size * rate for one, rate in zip(sharers, rates, strict=True) if rate != "unknown"}
+    if len(sizes) < 2:
+        return (
+            "unchecked",
+            "scale",
+            "Fewer than two sources have commands that vary, in a known unit and at a known rate.",
+        )
     small, large = min(sizes, key=sizes.__getitem__), max(sizes, key=sizes.__getitem__)
     message = (
-        f"In metres or radians{' a second' * timed}, commands span from {sizes[small]:.3g} in {small} to "
-        f"{sizes[large]:.3g} in {large}, with a median of {np.median(list(sizes.values())):.3g}."
+        f"In metres or radians{' a second' * timed}, the commands of {len(sizes)} sources span from {sizes[small]:.3g} "
+        f"in {small} to {sizes[large]:.3g} in {large}, with a median of {np.median(list(sizes.values())):.3g}."
     )
     if sizes[large] > SCALE_RATIO * sizes[small]:
-        return "warning", f"{message} Check the declared unit of the one that stands out."
-    return "passed", message
+        return "warning", "scale", f"{message} Check the declared unit of the one that stands out."
+    return "passed", "scale", message
 
 
 def check_overlap(datasets: Mapping[str, Dataset]) -> Iterator[Finding]:
