@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from octojax.data.audit import audit
 from octojax.data.formats import open_dataset
 from octojax.data.rlds import write_rlds
 from octojax.robot import RobotSpec
@@ -37,6 +38,13 @@ class Recording(NamedTuple):
 
     def write(self, path):
         return open_dataset(write_rlds(path, self.spec.name, self.episodes)), self.spec
+
+    def audit(self, path):
+        return audit({self.spec.name: self.write(path)})
+
+    def blind(self):
+        episodes = [{field: x for field, x in episode.items() if x.ndim < 4} for episode in self.episodes]
+        return self.respecified(cameras={}, depths={})._replace(episodes=episodes)
 
     def driven(self, kind=("position", "joints")):
         """The name and the columns of the last action of this kind. The state has both alike."""
@@ -239,3 +247,9 @@ def missing_language(recording):
 
 def alarms(report):
     return sorted({(row.check, row.subject) for row in report.findings if row.severity != "note"})
+
+
+def only(report, check, subject=None):
+    """The one outcome of a check."""
+    (outcome,) = [row for row in report.outcomes if row.check == check and subject in (None, row.subject)]
+    return outcome

@@ -76,11 +76,11 @@ def check_idle(sample: Episodes) -> Iterator[Finding]:
             "trim the pauses or drop them with data.filter.moving=true."
         )
         yield Finding("warning", "idle", "action", message)
-    elif filtered.mean() > IDLE_SHARE:
+    elif (filtered & ~waiting).mean() > IDLE_SHARE:
         message = (
             f"{share} in that they repeat the goal before them, but the robot stands still in "
             f"{waiting.mean():.0%}. data.filter.moving would drop steps on the way to a goal, so leave it off."
         )
         yield Finding("note", "idle", "action", message)
     else:
-        yield Finding("passed", "idle", "action", f"{share}.")
+        yield Finding("passed", "idle", "action", f"{share}, and the robot waits in {waiting.mean():.0%}.")

@@ -20,7 +20,9 @@ MOVING = 0.25
 FROZEN_SHARE, FROZEN_STEPS = 0.2, 5
 SEEN = 0.15
 """The share of some column's variance that the pictures must explain for their lag to be judged."""
+FEWEST_CLIPS = 12
 _FEWEST_STEPS, _FOLDS, _RIDGE = 10, 5, 0.3
+_LAG_MARGIN, _LAG_MARGIN_EACH = 0.3, 0.03
 
 
 def check_camera(sample: Episodes, subject: str, footage: Footage, optional: bool) -> Iterator[Finding]:
@@ -32,11 +34,8 @@ def check_camera(sample: Episodes, subject: str, footage: Footage, optional: boo
     same = difference.max(axis=(1, 2), initial=0) <= SAME
     lag = _find_lag(sample, footage, pairs[~same], difference[~same])
     yield _frozen(sample, subject, footage, pairs, same, lag.steps if isinstance(lag, Lag) else 0)
-    if isinstance(lag, str):
-        yield Finding("unchecked", "camera-lag", subject, lag)
-    else:
-        where = sample.locate(footage.rows[pairs[difference.sum(axis=(1, 2)).argmax()]])
-        yield judge_lag(sample.spec, lag, "camera-lag", subject, "The pictures move {} the state does.", True, where)
+    where = sample.locate(footage.rows[pairs[difference.sum(axis=(1, 2)).argmax()] if len(pairs) else 0])
+    yield judge_lag(sample.spec, lag, "camera-lag", subject, "The pictures move {} the state does.", where)
 
 
 def _blank(sample: Episodes, subject: str, footage: Footage, blank: np.ndarray, optional: bool) -> Finding:
@@ -82,8 +81,8 @@ def _find_lag(sample: Episodes, footage: Footage, pairs: np.ndarray, difference:
     """
     if not sample.pose.size:
         return "The spec declares no position, rotation or joint state to compare it with."
-    if len(pairs) < _FEWEST_STEPS:
-        return "Too few of its frames change."
+    if (changing := len(np.unique(footage.clip[pairs]))) < FEWEST_CLIPS:
+        return f"It takes {FEWEST_CLIPS} clips in which the picture changes, and the sample has {changing}."
     rows, folds, change = footage.rows[pairs], footage.clip[pairs] % _FOLDS, sample.change(sample.pose)
     known = ~np.isnan(change).any(axis=1)
     views = (
@@ -103,9 +102,12 @@ def _find_lag(sample: Episodes, footage: Footage, pairs: np.ndarray, difference:
     def unexplained(lag: int, chosen: np.ndarray) -> np.ndarray:
         return np.fmin(np.divide(*squares(lag)[:, chosen].sum(axis=1)), 1).clip(1e-3)
 
-    lag = find_lag(sample.spec, usable, lambda lag, chosen: float(np.log(unexplained(lag, chosen)).sum()))
-    if lag is None:
-        return "Too few of its frames change, or the episodes are too short."
+    def misfit(lag: int, chosen: np.ndarray) -> float:
+        return float(np.log(unexplained(lag, chosen)).sum())
+
+    margin = max(_LAG_MARGIN, _LAG_MARGIN_EACH * np.count_nonzero(change[known].any(axis=0)))
+    if isinstance(lag := find_lag(sample.spec, usable, misfit, margin, may_lead=True), str):
+        return lag
     if (seen := 1 - unexplained(lag.steps, np.flatnonzero(usable(lag.steps))).min()) < SEEN:
         return f"The pictures explain at most {seen:.0%} of the robot's motion, which is too little to time them."
     return lag

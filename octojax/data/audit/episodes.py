@@ -5,11 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from octojax.data.audit.report import Finding, counted, listed
-from octojax.data.audit.sample import CHUNK, field_rows
+from octojax.data.audit.sample import CHUNK, Episodes, field_rows
 from octojax.data.dataset import EPISODE, SEPARATOR, Dataset
 from octojax.robot import RobotSpec
 
 PLACEHOLDERS = frozenset(["n/a", "na", "nan", "none", "null", "unknown", "no instruction", "no language"])
+MOST_TEXTS = 100_000
+"""With more different instructions than this, only the sample's are read."""
 _SHORTEST = 3
 """Shorter episodes may have the same states and actions by chance."""
 
@@ -26,7 +28,8 @@ def _grade(text: str) -> int:
     return bool(wordings) + (not wordings <= PLACEHOLDERS)
 
 
-def check_language(dataset: Dataset, spec: RobotSpec) -> Iterator[Finding]:
+def check_language(sample: Episodes) -> Iterator[Finding]:
+    dataset, spec = sample.dataset, sample.spec
     if not spec.instruction_fields:
         texts = [name for name, field in dataset.fields.items() if field.kind == "text"]
         remedy = (
@@ -34,13 +37,23 @@ def check_language(dataset: Dataset, spec: RobotSpec) -> Iterator[Finding]:
         )
         yield Finding("note", "language", "instruction", f"The spec declares no instruction. {remedy}")
         return
-    tables = {field: np.fromiter(map(_grade, dataset.text(field)[1]), np.int8) for field in spec.instruction_fields}
-    total, counts, firsts = int(dataset.starts[-1]), np.zeros(3, int), np.zeros(3, int)
-    for start in range(0, total, CHUNK):
-        steps = np.arange(start, min(start + CHUNK, total))
-        best = np.max([grades[text_ids(dataset, field, steps)] for field, grades in tables.items()], axis=0)
-        firsts = np.where(counts, firsts, [start + np.argmax(best == grade) for grade in range(3)])
+    strings = {field: dataset.text(field)[1] for field in spec.instruction_fields}
+    tables = {field: np.full(len(texts), -1, np.int8) for field, texts in strings.items()}
+
+    def grades(field: str, steps: np.ndarray) -> np.ndarray:
+        ids, table = text_ids(dataset, field, steps), tables[field]
+        for number in np.unique(ids[table[ids] < 0]).tolist():
+            table[number] = _grade(strings[field][number])
+        return table[ids]
+
+    whole, total = sum(map(len, strings.values())) <= MOST_TEXTS, int(dataset.starts[-1])
+    every = (np.arange(start, min(start + CHUNK, total)) for start in range(0, total, CHUNK))
+    counts, firsts = np.zeros((2, 3), int)
+    for steps in every if whole else [sample.stored]:
+        best = np.max([grades(field, steps) for field in strings], axis=0)
+        firsts = np.where(counts, firsts, [steps[np.argmax(best == grade)] for grade in range(3)])
         counts += np.bincount(best, minlength=3)
+    seen = counted(counts.sum(), "step" if whole else "sampled step")
     problems = (
         ("no instruction", "Label them, or leave them out with data.filter.language=true."),
         ("a placeholder such as 'N/A' for an instruction", "A model takes it for a task, so label or empty it."),
@@ -48,11 +61,11 @@ def check_language(dataset: Dataset, spec: RobotSpec) -> Iterator[Finding]:
     for count, first, (problem, remedy) in zip(counts, firsts, problems, strict=False):
         if count:
             message = (
-                f"{count:,} of {total:,} steps ({count / total:.1%}) have {problem}, first at {dataset.locate(first)}."
+                f"{count:,} of {seen} ({count / counts.sum():.1%}) have {problem}, first at {dataset.locate(first)}."
             )
             yield Finding("warning", "language", "instruction", f"{message} {remedy}")
-    if counts[2] == total:
-        yield Finding("passed", "language", "instruction", "Every step has one.")
+    if not counts[:2].any():
+        yield Finding("passed", "language", "instruction", f"Each of {seen} has one.")
 
 
 def check_lengths(dataset: Dataset) -> Iterator[Finding]:

@@ -15,7 +15,7 @@ from octojax.robot import RobotSpec
 
 _BINS, _TRACED_STEPS = 40, 80
 
-_CAUSES = {
+_CAUSES: dict[str, tuple[str, ...]] = {
     "limits": ("action-mode", "action-sign", "action-scale", "wrap"),
     "saturated": ("action-mode", "wrap"),
     "action-scale": ("saturated",),
@@ -36,17 +36,18 @@ class Inspection:
                 *activity.check_idle(chosen),
                 *self._actions(chosen),
                 *self._cameras(chosen),
-                *episodes.check_language(dataset, spec),
+                *episodes.check_language(chosen),
                 *episodes.check_splits(dataset, spec),
             ]
             self.occupants += pool.occupants(source, chosen)
             sampled = int(np.count_nonzero(chosen.before == 0)), len(chosen.stored)
         faults = {(row.check, row.subject) for row in found if row.severity in ("error", "warning")}
-        self.outcomes = [
-            row._replace(dataset=source)
-            for row in found
-            if not any((cause, row.subject) in faults for cause in _CAUSES.get(row.check, ()))
-        ]
+
+        def redundant(row: Finding) -> bool:
+            causes = _CAUSES.get(row.check, ()) + (row.check,) * (row.severity == "passed")
+            return any((cause, row.subject) in faults for cause in causes)
+
+        self.outcomes = [row._replace(dataset=source) for row in found if not redundant(row)]
         self.coverage = Coverage(spec.name, len(dataset.starts) - 1, int(dataset.starts[-1]), *sampled, self._frames)
 
     def _actions(self, chosen: Episodes) -> Iterator[Finding]:

@@ -1,6 +1,7 @@
 """Finds the shift in time at which two signals agree best."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +15,13 @@ ORDINARY_SECONDS = 0.15
 SEARCH_SECONDS = 0.5
 _USUAL_RATE = 15.0
 _MOST_STEPS = 4000
-_GAIN, _EVIDENCE = 0.25, 20.0
+_EVIDENCE = 20.0
+"""Twice the log of the likelihood ratio by which one lag must beat another."""
 
 
 class Lag(NamedTuple):
     steps: int
+    ordinary: bool
     searched: tuple[int, int]
     """The lowest and highest lags for which the episodes were long enough."""
 
@@ -28,42 +31,59 @@ def steps_in(spec: RobotSpec, seconds: float) -> int:
 
 
 def find_lag(
-    spec: RobotSpec, usable: Callable[[int], np.ndarray], misfit: Callable[[int, np.ndarray], float]
-) -> Lag | None:
-    """The lag with the least misfit if it clearly beats 0, or else 0. None if there are too few steps to tell.
+    spec: RobotSpec,
+    usable: Callable[[int], np.ndarray],
+    misfit: Callable[[int, np.ndarray], float],
+    margin: float,
+    may_lead: bool,
+) -> Lag | str:
+    """The lag with the least misfit if it beats 0 by `margin`, and otherwise 0, or else why it cannot be told.
 
     `usable(lag)` is `[n]`, true at the rows that have a counterpart at that lag. `misfit(lag, rows)` is the log of the
-    share of variance left unexplained, summed over columns. Two lags are compared on the rows that suit both.
+    share of variance left unexplained, summed over columns. `may_lead` makes small negative lags ordinary too.
     """
-    reach = max(4, steps_in(spec, SEARCH_SECONDS))
+    reach, allowed = max(4, steps_in(spec, SEARCH_SECONDS)), max(1, steps_in(spec, ORDINARY_SECONDS))
     masks = {lag: usable(lag) for lag in sorted(range(-reach, reach + 1), key=abs)}
-
-    def gain(lag: int, over: int) -> tuple[float, int]:
-        rows = np.flatnonzero(masks[lag] & masks[over])
-        rows = rows[:: len(rows) // _MOST_STEPS + 1]
-        return (misfit(over, rows) - misfit(lag, rows) if len(rows) >= FEWEST_STEPS else 0.0), len(rows)
-
     lags = [lag for lag, mask in masks.items() if (mask & masks[0]).sum() >= FEWEST_STEPS]
     if len(lags) < 3:
-        return None
-    best = 0
-    for lag in lags[1:]:
-        amount, steps = gain(lag, best)
-        if amount * steps > _EVIDENCE:
-            best = lag
-    return Lag(best if best and gain(best, 0)[0] > _GAIN else 0, (min(lags), max(lags)))
+        return "The episodes are too short or too few."
+
+    def gain(lag: int, over: int) -> float:
+        """On the rows that suit both. It is 0 unless they are enough to be evidence."""
+        rows = np.flatnonzero(masks[lag] & masks[over])
+        rows = rows[:: len(rows) // _MOST_STEPS + 1]
+        amount = misfit(over, rows) - misfit(lag, rows) if len(rows) >= FEWEST_STEPS else 0.0
+        return amount if amount * len(rows) > _EVIDENCE else 0.0
+
+    def best(start: int, rivals: list[int]) -> int:
+        return reduce(lambda winner, lag: lag if gain(lag, winner) else winner, rivals, start)
+
+    ordinary, searched = [lag for lag in lags if -allowed * may_lead <= lag <= allowed], (min(lags), max(lags))
+    near = best(0, ordinary[1:])
+    far = best(near, [lag for lag in lags if lag not in ordinary])
+    if gain(far, near) > margin / 2 and gain(far, 0) > margin:
+        return Lag(far, False, searched)
+    if gain(near, 0) > margin:
+        return Lag(near, True, searched)
+    if all(gain(near, end) > margin / 2 for end in searched):
+        return Lag(0, True, searched)
+    return "Lags as far as {} and {} steps cannot be told from none.".format(*searched)
 
 
-def judge_lag(spec: RobotSpec, lag: Lag, check: str, subject: str, what: str, may_lead: bool, where: str) -> Finding:
-    """`what` is a sentence with `{}` for how much later or earlier. `may_lead` makes a small negative lag ordinary."""
+def judge_lag(spec: RobotSpec, lag: Lag | str, check: str, subject: str, what: str, where: str) -> Finding:
+    """`what` is a sentence with `{}` for how much later or earlier."""
+    if isinstance(lag, str):
+        return Finding("unchecked", check, subject, lag)
     if not lag.steps:
         return Finding(
-            "passed", check, subject, "No lag from {} to {} steps fits better than none.".format(*lag.searched)
+            "passed", check, subject, "No lag from {} to {} steps fits clearly better than none.".format(*lag.searched)
         )
     size = abs(lag.steps)
     amount = counted(size, "step") + ("" if spec.rate_hz == "unknown" else f" ({size / spec.rate_hz:.2g} s)")
     amount += " or more" * (lag.steps in lag.searched)
     message = what.format(f"{amount} {'after' if lag.steps > 0 else 'before'}")
-    if size <= max(1, steps_in(spec, ORDINARY_SECONDS)) and (lag.steps > 0 or may_lead):
+    if lag.ordinary:
         return Finding("note", check, subject, f"{message} That is an ordinary delay.")
-    return Finding("warning", check, subject, f"{message} See {where}, and realign the fields in the recording.")
+    return Finding(
+        "warning", check, subject, f"{message} See {where}. Unless the hardware is that slow, realign the fields."
+    )

@@ -6,7 +6,7 @@ An absolute command pulls the state towards itself, so the two weigh equally and
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -21,6 +21,7 @@ FEWEST_STEPS = 40
 FOLLOWS, CLEAR = 0.1, 0.25
 """The shares of a column's variance that its command must explain to be followed at all, and to be judged further."""
 DELTA_GAINS, ABSOLUTE_GAINS = (0.125, 3.0), (0.4, 2.5)
+_LAG_MARGIN, _LAG_MARGIN_EACH = 0.25, 0.12
 _GLITCH = 5.0
 """A change of state this many times its 99th percentile is left out."""
 
@@ -33,6 +34,10 @@ class Fit(NamedTuple):
     gain: np.ndarray  # change of state for each unit of command
     stiffness: np.ndarray  # the same for each unit of state, negated
     pull: np.ndarray  # the state's part in the change over the command's: 0 for a delta, 1 for a goal
+
+    @property
+    def agreement(self) -> float:
+        return float(self.explained[self.gain > 0].sum())
 
     @property
     def misfit(self) -> float:
@@ -58,18 +63,16 @@ class Response:
         unfit = np.isnan(self.change) | ((size > _GLITCH * large) & (large > 0)) | (self.angles & near_a_turn(size))
         self._changes = ~unfit.any(axis=1)
         self._commands = self.sample.relabelled.keep & ~np.isnan(self.command).any(axis=1)
+        if self.angles:
+            deltas = np.median(np.nan_to_num(np.abs(self.command)), axis=0) < 0.5
+            self._commands &= ~(near_a_turn(self.command) & deltas).any(axis=1)
 
     def usable(self, lag: int) -> np.ndarray:
-        """`[n]`: the changes that can be set against the command of `lag` steps before."""
+        """`[n]`: the changes that can be set against the command of `lag` steps before. Wraps are left out."""
         usable = self._changes & self.sample.reaches(-lag) & np.roll(self._commands, lag)
         if self.angles:
-            command = np.roll(self.command, lag, axis=0)
-            usable &= ~(near_a_turn(command - self.state) | (near_a_turn(command) & self._is_small)).any(axis=1)
+            usable &= ~near_a_turn(np.roll(self.command, lag, axis=0) - self.state).any(axis=1)
         return usable
-
-    @property
-    def _is_small(self) -> np.ndarray:
-        return np.median(np.nan_to_num(np.abs(self.command[:: len(self.command) // 500 + 1])), axis=0) < 0.5
 
     def fit(self, lag: int, rows: np.ndarray) -> Fit:
         signals = np.stack([self.change[rows].T, self.command[rows - lag].T, self.state[rows].T], axis=1)
@@ -128,24 +131,25 @@ def response(sample: Episodes, name: str) -> Response | str:
     usable = [reading for reading in readings if reading.usable(0).sum() >= FEWEST_STEPS]
     if not usable:
         return f"It takes {FEWEST_STEPS} steps with a next state, and there are {readings[0].usable(0).sum()}."
-    return min(usable, key=lambda reading: min(reading.at(0).misfit, reading.at(1).misfit))
+    return max(usable, key=lambda reading: max(reading.at(lag).agreement for lag in (0, 1)))
 
 
 def _turns(
     sample: Episodes, action: Component, command: np.ndarray, state: Component, pose: np.ndarray
 ) -> list[Response]:
-    """A change of orientation read as a turn about fixed axes, the tool's, or both if its frame is unknown."""
+    """A change of orientation read as a turn about fixed axes, the tool's, or each if its frame is unknown."""
     from scipy.spatial.transform import Rotation
 
-    def vectors(values: np.ndarray, part: Component) -> np.ndarray:
-        return rotations.convert(values, part.form, "axis_angle")  # type: ignore[arg-type]
-
-    command, pose = vectors(command, action), vectors(pose, state)
-    now = Rotation.from_rotvec(np.nan_to_num(pose))
-    then, gaps = now[np.roll(np.arange(len(pose)), -1)], 0 * sample.change(pose)
-    turns = {"fixed": then * now.inv(), "tool": now.inv() * then}
-    chosen = {"tool": ["tool"], "unknown": ["fixed", "tool"]}.get(action.frame, ["fixed"])
-    return [Response(sample, command, pose, turns[axes].as_rotvec() + gaps, axes=f"{axes} axes") for axes in chosen]
+    # Three angles are converted as a small turn, so that those in a wrong unit stay in proportion.
+    small = 1e-4 if is_angle(action) else 1.0
+    command = rotations.convert(command * small, cast(rotations.Form, action.form), "axis_angle") / small
+    pose = rotations.convert(pose, cast(rotations.Form, state.form), "axis_angle")
+    now, then = (Rotation.from_rotvec(np.nan_to_num(np.roll(pose, shift, axis=0))) for shift in (0, -1))
+    gaps, readings = 0 * sample.change(pose), []
+    for axes in {"tool": ["tool"], "unknown": ["fixed", "tool"]}.get(action.frame, ["fixed"]):
+        turn = now.inv() * then if axes == "tool" else then * now.inv()
+        readings.append(Response(sample, command, pose, turn.as_rotvec() + gaps, True, f"{axes} axes"))
+    return readings
 
 
 def check_motion(sample: Episodes, name: str, answer: Response | str) -> Iterator[Finding]:
@@ -153,16 +157,18 @@ def check_motion(sample: Episodes, name: str, answer: Response | str) -> Iterato
     if isinstance(answer, str):
         yield Finding("unchecked", "action-state", subject, answer)
         return
-    lag = find_lag(sample.spec, answer.usable, lambda lag, rows: answer.fit(lag, rows).misfit)
-    steps = lag.steps if lag else 0
+    margin = max(_LAG_MARGIN, _LAG_MARGIN_EACH * np.isfinite(answer.at(0).explained).sum())
+    lag = find_lag(sample.spec, answer.usable, lambda lag, rows: answer.fit(lag, rows).misfit, margin, may_lead=False)
+    steps = 0 if isinstance(lag, str) else lag.steps
     rows = np.flatnonzero(answer.usable(steps))
     fit, where = answer.fit(steps, rows), sample.locate(rows[np.abs(answer.change[rows]).sum(axis=1).argmax()])
-    yield from _judge(answer, name, fit, steps, rows, where)
-    if lag and (fit.explained > FOLLOWS).any():
-        what = "The state moves {} the command that explains it."
-        yield judge_lag(sample.spec, lag, "action-lag", subject, what, False, where)
-    else:
-        yield Finding("unchecked", "action-lag", subject, "No lag fits." if lag else "The episodes are too short.")
+    findings = list(_judge(answer, name, fit, steps, rows, where))
+    if any(found.check in ("action-mode", "action-order") and found.severity != "note" for found in findings):
+        lag = "The action's mode or order must be put right first."
+    elif not (fit.explained > FOLLOWS).any():
+        lag = "The command explains too little at any lag."
+    yield from findings
+    yield judge_lag(sample.spec, lag, "action-lag", subject, "The state moves {} the command that explains it.", where)
 
 
 def _judge(answer: Response, name: str, fit: Fit, lag: int, rows: np.ndarray, where: str) -> Iterator[Finding]:
@@ -227,7 +233,11 @@ def _judge(answer: Response, name: str, fit: Fit, lag: int, rows: np.ndarray, wh
         yield found("unchecked", "action-state", "It varies too little, or the state is too noisy, to tell more.")
         return
 
-    gains, (low, high) = (fit.gain / fit.stiffness, ABSOLUTE_GAINS) if action.absolute else (fit.gain, DELTA_GAINS)
+    gains, (low, high) = fit.gain, DELTA_GAINS
+    if action.absolute:
+        # A speed limit skews the fit. A wrong unit also shows in the sizes, so the estimate nearer to 1 is taken.
+        sizes = np.linalg.norm(answer.state[rows], axis=0) / np.linalg.norm(answer.command[rows - lag], axis=0)
+        gains, (low, high) = np.median([fit.gain / fit.stiffness, sizes, np.ones_like(sizes)], axis=0), ABSOLUTE_GAINS
     agrees = f"Mode and sign agree. It explains {figures(fit.explained, clear, '.0%')}"
     measured = all(
         part.unit != "unknown" or not (part.kind != "rotation" or is_angle(part)) for part in (action, state)

@@ -35,10 +35,9 @@ class Coverage(NamedTuple):
     sampled_frames: int
 
     def __str__(self) -> str:
-        return (
-            f"{self.robot}, {self.episodes:,} episodes, {self.steps:,} steps, all scanned. Sampled "
-            f"{self.sampled_episodes:,} episodes ({self.sampled_steps:,} steps) and {self.sampled_frames:,} frames."
-        )
+        whole = f"{counted(self.episodes, 'episode')} and {counted(self.steps, 'step')}"
+        part = f"{counted(self.sampled_episodes, 'episode')} ({counted(self.sampled_steps, 'step')})"
+        return f"Scanned all {whole} as {self.robot}. Sampled {part} and {counted(self.sampled_frames, 'frame')}."
 
 
 @dataclass(frozen=True)

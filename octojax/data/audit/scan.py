@@ -85,6 +85,8 @@ class _Scan:
     def _add_jumps(self, chunk: Episodes, values: np.ndarray) -> None:
         radians = self.part.to_model(values)
         jumps = radians if self.part.mode == "delta" else chunk.change(radians)
+        if self.part.absolute:  # a switch between two values is no wrap, however far apart they are
+            jumps[:, ~((radians > np.fmin.reduce(radians)) & (radians < np.fmax.reduce(radians))).any(axis=0)] = 0
         wraps = near_a_turn(jumps).any(axis=1)
         self.tallies["wraps"].add(chunk.stored[wraps])
         self.tallies["leaps"].add(chunk.stored[(np.abs(jumps) > TURN / 2).any(axis=1) & ~wraps])
