@@ -73,6 +73,12 @@ def test_a_column_that_the_state_ignores(tmp_path):
     assert "column 1 of 'action'" in only(report, "action-state").message
 
 
+def test_goals_that_are_copies_of_the_state(tmp_path):
+    report = recorded("scara").blind().edited(lambda episode: episode.update(action=episode[STATE])).audit(tmp_path)
+    assert "1 step (0.2 s) before" in only(report, "action-lag", "action joints").message
+    assert not {"action-mode", "action-sign", "action-state"} & {check for check, _ in alarms(report)}
+
+
 def test_a_gripper_that_the_state_ignores(tmp_path):
     rng = np.random.default_rng(0)
     edit = change("action", (..., 3), lambda x: rng.integers(2, size=len(x)))

@@ -89,7 +89,7 @@ def test_a_sound_arm_passes_and_a_reversed_turn_does_not(settings, tmp_path):
 def test_the_gain_and_the_lag_are_measured(tmp_path):
     report = arm(gain=0.5).audit(tmp_path)
     for subject in ("action position", "action rotation"):
-        assert float(only(report, "action-state", subject).message[-5:-1]) == pytest.approx(0.5, abs=0.03)
+        assert float(only(report, "action-state", subject).message.split()[-1][:-1]) == pytest.approx(0.5, abs=0.03)
         assert "1 step (0.1 s) after" in only(report, "action-lag", subject).message
 
 

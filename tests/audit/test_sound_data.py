@@ -33,7 +33,7 @@ def test_bridge_shares_its_episodes_and_has_no_other_fault(bridge):
     (finding,) = report.findings
     assert (finding.severity, finding.check, finding.subject) == ("error", "shared-episodes", "split val")
     assert finding.message.startswith("25 of its 25 episodes")
-    assert [row.check for row in report.unchecked] == ["limits"]
+    assert {"action-state", "action-lag", "gripper", "camera-lag", "wrap"} <= {row.check for row in report.passed}
 
 
 def test_the_idle_share_is_the_one_that_training_drops(tmp_path):

@@ -88,7 +88,8 @@ def check_splits(dataset: Dataset, spec: RobotSpec) -> Iterator[Finding]:
     keys, train = dataset.episode_keys, members(dataset, "train")
 
     def some(chosen: np.ndarray, among: np.ndarray) -> str:
-        return f"{len(chosen):,} of its {counted(len(among), 'episode')}, first at {dataset.locate(int(dataset.starts[chosen[0]]))},"
+        place = dataset.locate(int(dataset.starts[chosen[0]]))
+        return f"{len(chosen):,} of its {counted(len(among), 'episode')} (the first at {place})"
 
     if len(repeats := np.delete(train, np.unique(keys[train], return_index=True)[1])):
         message = (

@@ -90,7 +90,8 @@ def _habits(sample: Episodes, subject: str, command: np.ndarray, state: np.ndarr
     closed = opening[firsts] < 0.5
     if len(firsts) < 5 or closed.mean() < STARTS_CLOSED:
         return
-    message = f"The gripper is closed at the start of {closed.mean():.0%} of episodes, as at {sample.locate(firsts[closed.argmax()])}"
+    place = sample.locate(firsts[closed.argmax()])
+    message = f"The gripper is closed at the start of {closed.mean():.0%} of episodes, as at {place}"
     if state is not None:
         travel = (state - np.nanmin(state)) / (np.nanmax(state) - np.nanmin(state))
         partway = (np.abs(travel - 0.5) < 0.35) & (np.abs(sample.change(travel[:, None])[:, 0]) < 0.01)

@@ -8,6 +8,7 @@ from octojax.data.audit import activity, cameras, episodes, gripper, motion, poo
 from octojax.data.audit.exhibits import Exhibits, Histogram, Still, Trace
 from octojax.data.audit.footage import read_footage
 from octojax.data.audit.report import Coverage, Finding
+from octojax.data.audit.response import Response, find_response
 from octojax.data.audit.sample import Episodes, sample
 from octojax.data.dataset import SEPARATOR, Dataset
 from octojax.errors import OctojaxError
@@ -68,9 +69,9 @@ class Inspection:
                         chosen, f"{name}, opening", command, np.where(chosen.after > 0, np.roll(state, -1), np.nan)
                     )
                 continue
-            answer = motion.response(chosen, name)
+            answer = find_response(chosen, name)
             yield from motion.check_motion(chosen, name, answer)
-            if isinstance(answer, motion.Response):
+            if isinstance(answer, Response):
                 asked = answer.command - answer.state if part.absolute else answer.command
                 for column in range(asked.shape[1]):
                     label = f"{name}, {answer.axes} {column}" if answer.axes else labels[column]

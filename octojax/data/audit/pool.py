@@ -10,8 +10,7 @@ import numpy as np
 from octojax.codecs.embodiment import slot_name
 from octojax.data.audit.episodes import members
 from octojax.data.audit.report import Finding, Severity, counted, listed
-from octojax.data.audit.sample import Episodes, is_motion
-from octojax.data.audit.scan import is_angle
+from octojax.data.audit.sample import Episodes, has_unit, is_motion, lacks_unit
 from octojax.data.dataset import Dataset
 from octojax.robot import RobotSpec
 from octojax.robot.component import ANGLES, LENGTHS, Component
@@ -57,10 +56,6 @@ def check_declarations(spec: RobotSpec) -> Iterator[Finding]:
             f"These are unknown: {listed(unknown, 12)}. Declare what you can, so that it is converted and checked."
         )
         yield Finding("note", "unknown", "spec", message)
-
-
-def has_unit(part: Component) -> bool:
-    return is_angle(part) if part.kind == "rotation" else is_motion(part)
 
 
 def check_slots(everyone: list[Occupant]) -> Iterator[Finding]:
@@ -133,7 +128,7 @@ def _compare(sharers: list[Occupant]) -> Iterator[tuple[Severity, str, str]]:
 
 def _scale(sharers: list[Occupant]) -> tuple[Severity, str, str]:
     """Declared units are converted, so commands that still differ greatly in size suggest a wrong declaration."""
-    sharers = [one for one in sharers if one.size > 0 and (one.part.unit != "unknown" or not has_unit(one.part))]
+    sharers = [one for one in sharers if one.size > 0 and not lacks_unit(one.part)]
     # Deltas are compared as speeds, unless no source has a rate.
     timed = any(
         one.part.mode == "velocity" or (one.part.mode == "delta" and one.spec.rate_hz != "unknown") for one in sharers
@@ -167,10 +162,11 @@ def check_overlap(datasets: Mapping[str, Dataset]) -> Iterator[Finding]:
     keys = {name: own[np.isin(own, repeated)] for name, own in keys.items()}
     for (one, ours), (other, theirs) in itertools.combinations(keys.items(), 2):
         if len(both := np.intersect1d(ours, theirs)):
-            first = datasets[one].starts[np.argmax(datasets[one].episode_keys == both[0])]
+            dataset = datasets[one]
+            place = dataset.locate(int(dataset.starts[np.argmax(dataset.episode_keys == both[0])]))
             message = (
-                f"They have {counted(len(both), 'episode')} in common, such as the one at {datasets[one].locate(int(first))}. "
-                "One may train on what the other holds out, so remove the copies."
+                f"They have {counted(len(both), 'episode')} in common, such as the one at {place}. One may train on "
+                "what the other holds out, so remove the copies."
             )
             yield Finding("warning", "pool-episodes", f"{one} and {other}", message)
     if not len(repeated):

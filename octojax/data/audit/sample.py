@@ -11,9 +11,10 @@ from octojax.data import idle
 from octojax.data.audit.report import listed
 from octojax.data.dataset import Dataset
 from octojax.robot import RobotSpec, relabel
-from octojax.robot.component import Component
+from octojax.robot.component import LENGTHS, Component
 from octojax.robot.spec import select, to_model
 
+TURN = 2 * np.pi
 CHUNK = 1 << 16
 SAMPLE_STEPS = 50_000
 SAMPLE_EPISODES = 32
@@ -73,6 +74,25 @@ def exceeds(moves: np.ndarray, share: float) -> np.ndarray:
 
 def is_motion(part: Component) -> bool:
     return part.kind in ("position", "rotation", "joints")
+
+
+def is_angle(part: Component) -> bool:
+    """Whether the columns may be angles. Those in an unknown unit are read as radians."""
+    if part.kind == "rotation":
+        return len(part.columns) <= 3
+    return part.kind == "joints" and part.unit not in LENGTHS
+
+
+def has_unit(part: Component) -> bool:
+    return is_angle(part) if part.kind == "rotation" else is_motion(part)
+
+
+def lacks_unit(part: Component) -> bool:
+    return has_unit(part) and part.unit == "unknown"
+
+
+def near_a_turn(radians: np.ndarray) -> np.ndarray:
+    return np.abs(np.abs(radians) / TURN - 1) < 0.25
 
 
 def columns_of(part: Component, chosen: np.ndarray) -> str:

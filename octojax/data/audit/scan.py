@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from octojax.data.audit.report import Finding, counted
-from octojax.data.audit.sample import Episodes, chunks, columns_of, partner
+from octojax.data.audit.sample import TURN, Episodes, chunks, columns_of, is_angle, near_a_turn, partner
 from octojax.data.dataset import Dataset
 from octojax.robot import RobotSpec
-from octojax.robot.component import LENGTHS, Component
+from octojax.robot.component import Component
 
-TURN = 2 * np.pi
 LIMIT_MARGIN = 0.01
 """How far a command may pass its limits, as a share of their span."""
 CONSTANT = 1e-6
@@ -28,17 +27,6 @@ class _Tally:
         if len(steps) and not self.count:
             self.first = int(steps[0])
         self.count += len(steps)
-
-
-def is_angle(part: Component) -> bool:
-    """Whether the columns may be angles. Those in an unknown unit are read as radians."""
-    if part.kind == "rotation":
-        return len(part.columns) <= 3
-    return part.kind == "joints" and part.unit not in LENGTHS
-
-
-def near_a_turn(radians: np.ndarray) -> np.ndarray:
-    return np.abs(np.abs(radians) / TURN - 1) < 0.25
 
 
 def _broken(part: Component, values: np.ndarray) -> np.ndarray:
@@ -93,7 +81,8 @@ class _Scan:
 
     def _where(self, tally: str) -> str:
         found = self.tallies[tally]
-        return f"{counted(found.count, 'step')} of {self.dataset.starts[-1]:,}, first at {self.dataset.locate(found.first)}"
+        place = self.dataset.locate(found.first)
+        return f"{counted(found.count, 'step')} of {self.dataset.starts[-1]:,}, first at {place}"
 
     @property
     def constant(self) -> np.ndarray:
@@ -123,8 +112,8 @@ class _Scan:
     def limits(self) -> Iterator[Finding]:
         if self.tallies["limits"].count:
             message = (
-                f"Commands run from {np.nanmin(self.low):.4g} to {np.nanmax(self.high):.4g} and pass the declared limits "
-                f"in {self._where('limits')}. A policy is held to the limits, so correct them or the unit."
+                f"Commands run from {np.nanmin(self.low):.4g} to {np.nanmax(self.high):.4g} and pass the declared "
+                f"limits in {self._where('limits')}. A policy is held to the limits, so correct them or the unit."
             )
             yield Finding("warning", "limits", self.subject, message)
 
