@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from octojax.data.audit import audit
+from octojax.data.dataset import SEPARATOR
 from octojax.sim import ROBOTS
 from tests.audit.faults import FAULTS, IMAGE, STATE, TEXT, alarms, change, delayed, only, recorded
 
@@ -85,6 +86,26 @@ def test_a_gripper_that_the_state_ignores(tmp_path):
     assert alarms(recorded("gantry").blind().edited(edit).audit(tmp_path)) == [("gripper", "action gripper")]
 
 
+def test_a_relative_gripper_is_judged_by_the_opening_that_it_holds(tmp_path):
+    edit = change("action", (..., 3), lambda x: np.diff(x, prepend=1 - x[0]))
+    recording = recorded("gantry").blind().edited(edit).declared("action", "gripper", mode="delta", open=1, closed=-1)
+    assert only(recording.audit(tmp_path / "sound"), "gripper").severity == "passed"
+    report = recording.declared("action", "gripper", open=-1, closed=1).audit(tmp_path / "inverted")
+    assert alarms(report) == [("gripper", "action gripper")]
+
+
+def test_a_lag_that_the_spec_repairs_is_no_fault(tmp_path):
+    repair = {"op": "actions_from_next_step", "components": ["position", "gripper"]}
+    recording = FAULTS["late_actions"](recorded("gantry").blind())[0].respecified(relabel=[repair])
+    assert only(recording.audit(tmp_path), "action-lag").severity == "passed"
+
+
+def test_commands_are_still_judged_where_training_takes_the_states_changes(tmp_path):
+    relabel = [{"op": "actions_from_states", "components": ["position"]}]
+    recording = recorded("gantry").blind().declared("action", "position", limits=None).respecified(relabel=relabel)
+    assert only(FAULTS["flipped_sign"](recording)[0].audit(tmp_path), "action-sign").severity == "warning"
+
+
 def test_a_gripper_inverted_in_both_state_and_action(tmp_path):
     recording = recorded("picker").blind()
     for role in ("state", "action"):
@@ -136,6 +157,14 @@ def test_a_frame_that_cannot_be_decoded(tmp_path):
     dataset, spec = recorded("scara").write(tmp_path)
     dataset.frames = lambda field, steps: [b"not a picture"] * len(steps)
     assert alarms(audit({"cut": (dataset, spec)})) == [("camera-unreadable", "camera primary")]
+
+
+def test_language_that_is_stored_once_for_each_episode(tmp_path):
+    dataset, spec = recorded("scara").respecified(instruction="episode/task").write(tmp_path)
+    dataset.text = lambda field: ((np.arange(36) == 7).astype(int), [f"{SEPARATOR}reach", SEPARATOR])
+    message = only(audit({"scara": (dataset, spec)}), "language").message
+    assert message.startswith(f"{np.diff(dataset.starts)[7]} of")
+    assert "step 0 of episode 7 in" in message
 
 
 def test_language_may_be_in_any_of_several_fields_and_placeholders_are_not_language(tmp_path):

@@ -46,10 +46,16 @@ def in_centimetres(recording):
     return both(recording, "position", unit="cm", limits=None)
 
 
+def as_velocity(recording):
+    edit = change("action", (..., slice(3)), lambda x: x * recording.spec.rate_hz)
+    return recording.edited(edit).declared("action", "position", mode="velocity", limits=None)
+
+
 @pytest.mark.parametrize(
     ("robot", "alter", "check", "severity"),
     [
         ("gantry", lambda r: r, "pool-scale", "passed"),
+        ("gantry", as_velocity, "pool-scale", "passed"),
         ("gantry", in_centimetres, "pool-unit", "note"),
         ("gantry", lambda r: both(in_centimetres(r), "position", unit="mm"), "pool-scale", "warning"),
         ("gantry", lambda r: both(r, "position", unit="unknown"), "pool-scale", "unchecked"),

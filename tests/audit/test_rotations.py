@@ -112,6 +112,12 @@ def test_degrees_declared_as_radians_are_a_wrong_scale_and_no_wrap(tmp_path):
     assert alarms(report) == [("action-scale", "action rotation")]
 
 
+def test_a_few_steps_are_too_few_to_judge_an_orientation(tmp_path):
+    recording = arm(mode="absolute")
+    report = recording._replace(episodes=[{f: x[:1] for f, x in e.items()} for e in recording.episodes]).audit(tmp_path)
+    assert only(report, "action-state", "action rotation").severity == "unchecked"
+
+
 def test_a_zero_quaternion_is_no_rotation(tmp_path):
     report = arm().edited(change(STATE, (7, slice(3, 7)), lambda _: 0), every=6).audit(tmp_path)
     assert alarms(report) == [("nan", "state rotation")]

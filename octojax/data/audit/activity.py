@@ -34,7 +34,7 @@ def _saturation(sample: Episodes, role: str, name: str, part: Component) -> Iter
     low, high = values.min(axis=0), values.max(axis=0)
     extreme = (np.minimum(values - low, high - values) <= 1e-4 * (high - low)) & (high > low)
     # A column that may be a switch or a pair of goals is at its extremes by design, and a delta of 0 is at rest.
-    two_valued = extreme.all(axis=0) & (part.mode not in ("delta", "velocity"))
+    two_valued = extreme.all(axis=0) & (not part.differential)
     if not part.absolute:
         extreme &= (values != 0) | two_valued
     shares = extreme.mean(axis=0)
@@ -65,7 +65,7 @@ def check_idle(sample: Episodes) -> Iterator[Finding]:
         yield Finding("unchecked", "idle", "action", f"It takes {FEWEST_STEPS} steps that could ask for a movement.")
         return
     filtered = waiting = idle.is_idle(moves, idle.large_movement(moves))
-    held = any(part.mode not in ("delta", "velocity") and is_motion(part) for part in sample.spec.action.values())
+    held = any(is_motion(part) and not part.differential for part in sample.spec.action.values())
     if held and sample.pose.size:
         # A goal that stays the same is no pause while the robot is on its way there.
         waiting = filtered & ~sample.pose_moves(STILL)[rows] & (sample.after[rows] > 0)

@@ -26,8 +26,8 @@ def openings(sample: Episodes, name: str) -> tuple[np.ndarray, np.ndarray | None
 def check_gripper(sample: Episodes, name: str) -> Iterator[Finding]:
     subject = f"action {name}"
     command, state = openings(sample, name)
-    if state is None:
-        yield Finding("unchecked", "gripper", subject, "The spec declares no gripper state to compare it with.")
+    if state is None or sample.spec.action[name].observed:
+        yield Finding("unchecked", "gripper", subject, "It takes both a recorded command and a gripper state.")
         yield from _habits(sample, subject, command, None)
         return
     rows = np.flatnonzero(np.isfinite(command + np.roll(state, -1)) & sample.reaches(1))

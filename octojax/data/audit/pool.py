@@ -84,7 +84,7 @@ def _groups(sharers: list[Occupant], key: Callable[[Occupant], object]) -> dict[
 
 
 def _told(groups: Mapping[object, list[str]]) -> str:
-    return "; ".join(f"{value} in {listed(sources, 4)}" for value, sources in groups.items())
+    return "; ".join(f"{value} in {listed(sources, 3 if len(groups) < 4 else 1)}" for value, sources in groups.items())
 
 
 def _compare(sharers: list[Occupant]) -> Iterator[tuple[Severity, str, str]]:
@@ -113,10 +113,7 @@ def _compare(sharers: list[Occupant]) -> Iterator[tuple[Severity, str, str]]:
         effect = clash if grave else "That is harmless if each base is lined up with its world."
         yield agreement("frame", lambda one: one.part.frame, grave, effect)
     if kind == "rotation":
-        # An angular velocity is not converted, and these two forms of it agree.
-        rates_of_turn = {one.part.form for one in sharers if one.part.mode == "velocity"}
-        grave = bool(rates_of_turn - {"euler_xyz", "axis_angle", "unknown", None})
-        yield agreement("form", lambda one: one.part.form or "unknown", grave, clash if grave else converted)
+        yield agreement("form", lambda one: one.part.form or "unknown", False, converted)
     rates = {one.source: one.spec.rate_hz for one in sharers if one.spec.rate_hz != "unknown"}
     grave = bool(rates) and max(rates.values()) > RATE_RATIO * min(rates.values())
     effect = "A chunk then spans different times. If that matters, resample them to one rate."

@@ -102,25 +102,26 @@ def find_response(sample: Episodes, name: str) -> Response | str:
     if (driven := partner(spec, name)) is None:
         return f"The spec declares no absolute state of kind {action.kind} for it."
     state, values = spec.state[driven], sample.state[driven]
-    if (action.field, action.columns) == (state.field, state.columns):
-        return "It is read from the state itself."
+    if action.observed:
+        return "No command was recorded, and an observation stands in for it."
     commands = (sample.action if is_replaced(spec, name) else sample.relabelled.action)[name]
     period = 1 / spec.rate_hz if action.mode == "velocity" and spec.rate_hz != "unknown" else 1.0
     command, pose = commands * action.unit_size * period, values * state.unit_size
     forms_known = action.form in rotations.SIZES and state.form in rotations.SIZES
+    alike = (command.shape, action.axes) == (pose.shape, state.axes)
     frames = {action.frame, state.frame} - {"unknown"}
     apart = len(frames) > 1 and bool(frames & {"tool", "camera"})
 
     readings = []
     if not apart and forms_known and action.absolute:
         goal, pose = action.to_model(commands), state.to_model(values)
-        return Response(sample, goal, pose, sample.change(pose), axes="matrix entries")
-    if not apart and command.shape == pose.shape and (action.form == state.form or not forms_known):
+        readings.append(Response(sample, goal, pose, sample.change(pose), axes="matrix entries"))
+    elif not apart and alike and (action.form == state.form or not forms_known):
         readings.append(Response(sample, command, pose, sample.change(pose), is_angle(action)))
     if forms_known and not action.absolute and not (apart and "camera" in frames):
         readings += _turns(sample, action, command, state, pose)
     if not readings:
-        return f"It and the state '{driven}' differ in {'frame' if apart else 'size'}."
+        return f"It and the state '{driven}' differ in {'frame' if apart else 'their axes'}."
     usable = [reading for reading in readings if reading.usable(0).sum() >= FEWEST_STEPS]
     if not usable:
         return f"It takes {FEWEST_STEPS} steps with a next state, and there are {readings[0].usable(0).sum()}."
