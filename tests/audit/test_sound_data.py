@@ -9,7 +9,7 @@ from octojax.data.robots import find_robot
 from octojax.data.steps import prepare_steps
 from octojax.sim import ROBOTS
 from octojax.sim.tasks import SKILLS
-from tests.audit.faults import FAULTS, TEXT, Recording, alarms, change, only, recorded
+from tests.audit.faults import FAULTS, IMAGE, STATE, TEXT, Recording, alarms, change, only, recorded
 
 
 def opened(path):
@@ -34,6 +34,19 @@ def test_bridge_shares_its_episodes_and_has_no_other_fault(bridge):
     assert (finding.severity, finding.check, finding.subject) == ("error", "shared-episodes", "split val")
     assert finding.message.startswith("25 of its 25 episodes")
     assert {"action-state", "action-lag", "gripper", "camera-lag", "wrap"} <= {row.check for row in report.passed}
+
+
+def test_a_camera_that_sees_one_of_two_arms_is_not_frozen(tmp_path):
+    def rest_the_left_arm(episode):
+        if episode["action"][:, 4:6].any():
+            episode[STATE][:, :3], episode["action"][:, :3], episode[IMAGE][:] = (
+                episode[STATE][0, :3],
+                0,
+                episode[IMAGE][0],
+            )
+
+    report = recorded("duo").edited(rest_the_left_arm).audit(tmp_path)
+    assert only(report, "camera-frozen").severity == "passed"
 
 
 def test_the_idle_share_is_the_one_that_training_drops(tmp_path):

@@ -66,9 +66,9 @@ def check_idle(sample: Episodes) -> Iterator[Finding]:
         return
     filtered = waiting = idle.is_idle(moves, idle.large_movement(moves))
     held = any(is_motion(part) and not part.differential for part in sample.spec.action.values())
-    if held and sample.pose.size:
+    if held and sample.poses:
         # A goal that stays the same is no pause while the robot is on its way there.
-        waiting = filtered & ~sample.pose_moves(STILL)[rows] & (sample.after[rows] > 0)
+        waiting = filtered & ~np.any(sample.moves(STILL), axis=0)[rows] & (sample.after[rows] > 0)
     share = f"{filtered.mean():.0%} of steps are idle"
     if waiting.mean() > IDLE_SHARE:
         message = (

@@ -55,12 +55,15 @@ def _blank(sample: Episodes, subject: str, footage: Footage, blank: np.ndarray, 
 
 
 def _frozen(sample: Episodes, subject: str, footage: Footage, pairs: np.ndarray, same: np.ndarray, lag: int) -> Finding:
-    moving = sample.pose_moves(MOVING) if sample.pose.size else exceeds(sample.commanded, MOVING)
     # A late camera has nothing new to show at an episode's start, nor an early one at its end.
-    chosen = (np.roll(moving, lag) & sample.reaches(-lag))[footage.rows[pairs]]
+    movers = sample.moves(MOVING) or [exceeds(sample.commanded, MOVING)]
+    movers = [(np.roll(moving, lag) & sample.reaches(-lag))[footage.rows[pairs]] for moving in movers]
+    if not (movers := [moving for moving in movers if moving.sum() >= _FEWEST_STEPS]):
+        message = f"It takes {_FEWEST_STEPS} pictured steps in which the robot moves."
+        return Finding("unchecked", "camera-frozen", subject, message)
+    # A camera may see only one arm, so it is judged by the part that it follows best.
+    chosen = min(movers, key=lambda moving: (same[moving].mean(), -moving.sum()))
     pairs, same = pairs[chosen], same[chosen]
-    if len(pairs) < _FEWEST_STEPS:
-        return Finding("unchecked", "camera-frozen", subject, f"The robot moves in only {len(pairs)} pictured steps.")
     # Runs of unchanged pictures, each within one clip.
     run = np.cumsum(~same) + footage.clip[pairs]
     lengths = np.bincount(run, same)
@@ -69,7 +72,7 @@ def _frozen(sample: Episodes, subject: str, footage: Footage, pairs: np.ndarray,
         return Finding("passed", "camera-frozen", subject, f"{message}.")
     where = sample.locate(footage.rows[pairs[(same & (run == lengths.argmax())).argmax()]])
     message += (
-        f", and for {lengths.max():.0f} in a row from {where}. Repair or remove the episodes with repeated frames."
+        f", at worst for {lengths.max():.0f} in a row from {where}. Repair or remove the episodes with repeated frames."
     )
     return Finding("error" if same.all() else "warning", "camera-frozen", subject, message)
 
@@ -79,14 +82,15 @@ def _find_lag(sample: Episodes, footage: Footage, pairs: np.ndarray, difference:
 
     Where a picture changes tells a fixed camera where the robot is. How it flows tells any camera how the robot moves.
     """
-    if not sample.pose.size:
+    if not sample.poses:
         return "The spec declares no position, rotation or joint state to compare it with."
     if (changing := len(np.unique(footage.clip[pairs]))) < FEWEST_CLIPS:
         return f"It takes {FEWEST_CLIPS} clips in which the picture changes, and the sample has {changing}."
-    rows, folds, change = footage.rows[pairs], footage.clip[pairs] % _FOLDS, sample.change(sample.pose)
+    rows, folds, pose = footage.rows[pairs], footage.clip[pairs] % _FOLDS, np.hstack(sample.poses)
+    change = sample.change(pose)
     known = ~np.isnan(change).any(axis=1)
     views = (
-        (np.stack([_place(image) for image in difference]), sample.pose + change / 2),
+        (np.stack([_place(image) for image in difference]), pose + change / 2),
         (np.stack([_flow(*footage.grey[pair : pair + 2]) for pair in pairs]), change),
     )
 

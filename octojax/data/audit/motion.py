@@ -76,7 +76,7 @@ class _Judge:
         return []
 
     def order(self) -> list[Finding]:
-        if (suspects := self.opposed | self.ignored).sum() < 2:
+        if (suspects := self.opposed | (self.fit.explained < CLEAR)).sum() < 2:
             return []
         best = self.answer.crossed(self.lag, self.rows)
         if (crossed := suspects & (best > self.fit.explained + CLEAR)).sum() < 2:

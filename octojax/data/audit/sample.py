@@ -48,14 +48,14 @@ class Episodes:
         return np.where(self.after[:, None] > 0, np.roll(values, -1, axis=0) - values, np.nan)
 
     @cached_property
-    def pose(self) -> np.ndarray:
-        """`[n, c]`: the state's positions, orientations and joints in model space. There may be no columns."""
-        parts = {name: part for name, part in self.spec.state.items() if is_motion(part) and part.absolute}
-        return to_model(parts, self.state) if parts else np.empty((len(self.stored), 0))
+    def poses(self) -> list[np.ndarray]:
+        """The state's positions, orientations and joints in model space, each `[n, c]`. There may be none."""
+        parts = self.spec.state.items()
+        return [part.to_model(self.state[name]) for name, part in parts if is_motion(part) and part.absolute]
 
-    def pose_moves(self, share: float) -> np.ndarray:
-        """`[n]`: whether some column of the pose goes on to move by more than this share of its large movements."""
-        return exceeds(np.abs(self.change(self.pose)), share)
+    def moves(self, share: float) -> list[np.ndarray]:
+        """For each of the poses, `[n]`: whether it goes on to move by more than this share of its large movements."""
+        return [exceeds(np.abs(self.change(pose)), share) for pose in self.poses]
 
     @cached_property
     def commanded(self) -> np.ndarray:
