@@ -8,6 +8,7 @@ from octojax.data.formats import open_dataset
 from octojax.data.robots import find_robot
 from octojax.data.steps import prepare_steps
 from octojax.sim import ROBOTS
+from octojax.sim.record import record
 from octojax.sim.tasks import SKILLS
 from tests.audit.faults import FAULTS, IMAGE, STATE, TEXT, Recording, alarms, change, only, recorded
 
@@ -26,6 +27,11 @@ def test_the_built_in_robots_pass_alone_and_pooled(recordings):
 @pytest.mark.parametrize(("count", "skills"), [(200, SKILLS), *((24, (skill,)) for skill in SKILLS)])
 def test_other_sizes_and_single_skills_pass(robot, count, skills, tmp_path):
     assert alarms(recorded(robot, count, 11, skills).blind().audit(tmp_path)) == []
+
+
+@pytest.mark.parametrize(("robot", "count", "seed"), [("duo", 24, 504), ("gantry", 14, 528)])
+def test_a_few_long_episodes_do_not_make_a_camera_lag(robot, count, seed, tmp_path):
+    assert alarms(audit({robot: opened(record(tmp_path, robot, count, seed=seed))})) == []
 
 
 def test_bridge_shares_its_episodes_and_has_no_other_fault(bridge):

@@ -95,7 +95,8 @@ def _find_lag(sample: Episodes, footage: Footage, pairs: np.ndarray, difference:
     )
 
     def usable(lag: int) -> np.ndarray:
-        return (sample.reaches(-lag) & np.roll(known, lag))[rows]
+        chosen = (sample.reaches(-lag) & np.roll(known, lag))[rows]
+        return chosen & (len(np.unique(footage.clip[pairs[chosen]])) >= FEWEST_CLIPS)
 
     @cache
     def squares(lag: int) -> np.ndarray:
@@ -138,12 +139,13 @@ def _flow(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _squares(features: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """`[2, m, c]`: the squared errors in `targets` `[m, c]` of ridge regression on `[m, f]`, and of their mean.
 
-    Each fold is predicted from the others.
+    Each fold is predicted from the others alone. Even a mean taken over all would give away a few clips' targets.
     """
-    x, y = features.astype(np.float64) - features.mean(axis=0), targets - targets.mean(axis=0)
-    gram, cross, errors = x.T @ x, x.T @ y, y.copy()
-    gram += np.eye(len(gram)) * (_RIDGE * np.trace(gram) / len(gram) + 1e-30)
-    for fold in np.unique(folds):
-        held = folds == fold
-        errors[held] -= x[held] @ np.linalg.solve(gram - x[held].T @ x[held], cross - x[held].T @ y[held])
-    return np.stack([errors, y]) ** 2
+    features, errors = features.astype(np.float64), targets - targets.mean(axis=0)
+    squares = np.stack([errors, errors]) ** 2
+    for held in (folds == fold for fold in np.unique(folds) if (folds != fold).any()):
+        x, y = features - features[~held].mean(axis=0), targets - targets[~held].mean(axis=0)
+        gram = x[~held].T @ x[~held]
+        gram += np.eye(len(gram)) * (_RIDGE * np.trace(gram) / len(gram) + 1e-30)
+        squares[0, held] = (y[held] - x[held] @ np.linalg.solve(gram, x[~held].T @ y[~held])) ** 2
+    return squares

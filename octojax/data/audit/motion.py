@@ -62,10 +62,10 @@ class _Judge:
 
     def mode(self) -> list[Finding]:
         pull = np.median(self.fit.pull[self.clear]) if self.clear.any() else np.nan
-        is_goal, is_delta = pull > 0.5 and np.median(self.fit.anchored[self.clear]) > CLEAR, abs(pull) < 0.2
+        is_goal, is_delta = pull > 0.5 and np.median(self.fit.anchored[self.clear]) > CLEAR, pull < 0.2
         behaviour = (
             f"acts as {'absolute' if is_goal else 'delta or velocity'}: in the state's next change, the state weighs "
-            f"{abs(pull):.2f} times the command, where a goal gives 1 and a delta 0."
+            f"{pull:.2f} times the command, where a goal gives 1 and a delta 0."
         )
         if self.action.mode == "unknown":
             guess = self._found("note", "action-mode", f"It {behaviour} Declare its mode.") * bool(is_goal or is_delta)
