@@ -29,7 +29,7 @@ def test_other_sizes_and_single_skills_pass(robot, count, skills, tmp_path):
     assert alarms(recorded(robot, count, 11, skills).blind().audit(tmp_path)) == []
 
 
-@pytest.mark.parametrize(("robot", "count", "seed"), [("duo", 24, 504), ("gantry", 14, 528)])
+@pytest.mark.parametrize(("robot", "count", "seed"), [("duo", 24, 504), ("gantry", 24, 911)])
 def test_a_few_long_episodes_do_not_make_a_camera_lag(robot, count, seed, tmp_path):
     assert alarms(audit({robot: opened(record(tmp_path, robot, count, seed=seed))})) == []
 

@@ -21,6 +21,7 @@ FROZEN_SHARE, FROZEN_STEPS = 0.2, 5
 SEEN = 0.15
 """The share of some column's variance that the pictures must explain for their lag to be judged."""
 FEWEST_CLIPS = 12
+_LOCATED = 0.5
 _FEWEST_STEPS, _FOLDS, _RIDGE = 10, 5, 0.3
 _LAG_MARGIN, _LAG_MARGIN_EACH = 0.3, 0.03
 
@@ -108,7 +109,9 @@ def _find_lag(sample: Episodes, footage: Footage, pairs: np.ndarray, difference:
         return np.fmin(np.divide(*squares(lag)[:, chosen].sum(axis=1)), 1).clip(1e-3)
 
     def misfit(lag: int, chosen: np.ndarray) -> float:
-        return float(np.log(unexplained(lag, chosen)).sum())
+        places, flows = np.split(unexplained(lag, chosen), 2)
+        # A picture hints at where the robot was long before, as tasks run alike. So only a close fit counts there.
+        return float(np.log(np.minimum(places, 1 - _LOCATED)).sum() + np.log(flows).sum())
 
     margin = max(_LAG_MARGIN, _LAG_MARGIN_EACH * np.count_nonzero(change[known].any(axis=0)))
     if isinstance(lag := find_lag(sample.spec, usable, misfit, margin, may_lead=True), str):
