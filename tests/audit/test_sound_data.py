@@ -34,6 +34,10 @@ def test_a_few_long_episodes_do_not_make_a_camera_lag(robot, count, seed, tmp_pa
     assert alarms(audit({robot: opened(record(tmp_path, robot, count, seed=seed))})) == []
 
 
+def test_a_command_that_only_holds_a_height_is_not_taken_for_an_ignored_one(tmp_path):
+    assert alarms(audit({"duo": opened(record(tmp_path, "duo", 24, ["reach"], seed=1004))})) == []
+
+
 def test_bridge_shares_its_episodes_and_has_no_other_fault(bridge):
     report = audit({"bridge": opened(bridge)})
     (finding,) = report.findings

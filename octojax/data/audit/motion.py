@@ -46,8 +46,7 @@ class _Judge:
         self.where = answer.sample.locate(rows[np.abs(answer.change[rows]).sum(axis=1).argmax()])
         self.clear, self.opposed = fit.explained > CLEAR, (fit.explained > FOLLOWS) & (fit.gain < 0)
         # A column that is asked for little beside the others may be lost in noise.
-        spread = (answer.command[rows - lag] - self.action.absolute * answer.state[rows]).std(axis=0)
-        self.ignored = (fit.explained < FOLLOWS) & (spread >= 0.25 * spread.max())
+        self.ignored = (fit.explained < FOLLOWS) & (fit.spread >= 0.25 * np.fmax.reduce(fit.spread))
 
     def _found(self, severity: Severity, check: str, message: str, remedy: str = "") -> list[Finding]:
         if severity == "error" and is_replaced(self.spec, self.name):

@@ -26,6 +26,7 @@ class Fit(NamedTuple):
     gain: np.ndarray  # change of state for each unit of command
     stiffness: np.ndarray  # the same for each unit of state, negated
     pull: np.ndarray  # the state's part in the change over the command's: 0 for a delta, 1 for a goal
+    spread: np.ndarray  # the size of the part of the command that does not follow from the state
 
     @property
     def agreement(self) -> float:
@@ -78,7 +79,7 @@ class Response:
         anchored = stiffness**2 * shared / (dd * aa - da**2)
         pull = stiffness * np.sqrt(ss / aa) / np.abs(gain)
         # A goal from long ago lies behind the state, which then seems to flee from it. That explains nothing.
-        return Fit(np.where(pull < -0.5, 0, explained), anchored, gain, stiffness, pull)
+        return Fit(np.where(pull < -0.5, 0, explained), anchored, gain, stiffness, pull, np.sqrt(shared / ss))
 
     def crossed(self, lag: int, rows: np.ndarray) -> np.ndarray:
         """`[c]`: the most of each column's change that some column of the command explains."""
