@@ -40,3 +40,11 @@ def test_the_demo_leaves_a_table_curves_and_a_film(tmp_path):
     assert "| push" in (tmp_path / "success.md").read_text()
     assert Image.open(tmp_path / "rollouts.gif").n_frames > 5
     assert Image.open(tmp_path / "curves.png").size == (840, 480)
+
+
+def test_check_passes_sound_data_and_fails_the_bridge_sample(recordings, bridge, tmp_path):
+    sound = cli("data", "check", recordings["duo"], recordings["gantry"], "--json")
+    assert (sound.returncode, json.loads(sound.stdout)["warnings"]) == (0, 0)
+    faulty = cli("data", "check", bridge, "--html", tmp_path / "report.html")
+    assert (faulty.returncode, "[shared-episodes]" in faulty.stdout) == (1, True)
+    assert "data:image/jpeg" in (tmp_path / "report.html").read_text()

@@ -99,6 +99,27 @@ def mix(
 
 
 @app.command()
+def check(
+    data: Annotated[list[str], typer.Argument(metavar="DATA...", help=f"{_HELP} Several are also compared.")],
+    html: Annotated[Path | None, typer.Option(dir_okay=False, help="Also write a report with pictures.")] = None,
+    data_dir: DataDir = None,
+    robot: Robot = None,
+    skip_corrupt: SkipCorrupt = False,
+    assignments: Assignments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Audit a dataset or a pool for faults that training would not notice. Exits with 1 if it finds an error."""
+    from octojax.data.audit import audit, write_html
+
+    pool = _pool(data, overrides(assignments, data, data_dir, robot, skip_corrupt))
+    report = audit({one.name: (one.dataset, one.robot()) for one in pool})
+    print(json.dumps(report.to_json()) if as_json else report.to_text())
+    if html:
+        write_html(report, html)
+    raise typer.Exit(report.failed)
+
+
+@app.command()
 def download(
     name: Annotated[str, typer.Argument(help="A registry dataset or mixture, or the URL of a dataset or data root.")],
     out: Out,

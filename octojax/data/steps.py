@@ -15,7 +15,7 @@ from octojax.data.dataset import EPISODE, SEPARATOR, Dataset
 from octojax.robot import RobotSpec, relabel
 from octojax.robot.spec import select, to_model
 
-_VERSION = 2
+_VERSION = 3
 """Raise this when a change to model space would alter what is cached."""
 _CHUNK = 1 << 16
 _IDLE_SAMPLE = 1 << 18
@@ -80,7 +80,7 @@ def _model_space(dataset: Dataset, spec: RobotSpec, starts: np.ndarray) -> dict[
 
 def _movement(spec: RobotSpec, steps: dict[str, np.ndarray], starts: np.ndarray) -> np.ndarray:
     episodes = np.searchsorted(starts, steps["stored"], side="right")
-    return idle.movement(spec, steps["action"], np.diff(episodes, prepend=-1) != 0)
+    return idle.activity(spec, steps["action"], steps["state"], np.diff(episodes, prepend=-1) != 0)
 
 
 def _large_movement(dataset: Dataset, spec: RobotSpec, chunks: list[slice]) -> np.ndarray:

@@ -120,8 +120,14 @@ def test_filters_by_success_and_language_shape_the_size_and_the_statistics(tmp_p
 @pytest.mark.parametrize(("mode", "kept"), [("delta", [1, 2, 3, 5]), ("absolute", [0, 1, 3, 4, 5])])
 def test_idle_steps_are_dropped(tmp_path, mode, kept):
     episode = counting_episode(0, 6) | {"action": np.array([[0, 0], [1, 0], [1, 0], [0, -2], [0.001, 0], [3, 3]])}
-    path = write(tmp_path, [episode], action={"joints": COUNTER["action"]["joints"] | {"mode": mode}})
+    path = write(tmp_path, [episode], state={}, action={"joints": COUNTER["action"]["joints"] | {"mode": mode}})
     assert mixture([path], filter__moving=True).sources[0].steps["stored"].tolist() == kept
+
+
+def test_the_way_to_a_goal_is_not_idle(tmp_path):
+    travel = {"action": np.full((6, 2), 3.0), "observation/state": np.array([[0, 0, 1, 2, 3, 3], [0] * 6]).T * 1.0}
+    path = write(tmp_path, [counting_episode(0, 6) | travel])
+    assert mixture([path], filter__moving=True).sources[0].steps["stored"].tolist() == [1, 2, 3]
 
 
 def test_subsets_nest_and_share_their_validation(tmp_path):

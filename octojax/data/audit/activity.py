@@ -13,8 +13,6 @@ FEWEST_STEPS = 50
 SATURATED = 0.5
 """The share of steps that a column may spend at its lowest and highest values."""
 IDLE_SHARE = 0.2
-STILL = 0.05
-"""A robot stands still when no column of its pose moves by more than this share of its large movements."""
 
 
 def check_saturation(sample: Episodes) -> Iterator[Finding]:
@@ -60,27 +58,17 @@ def _saturation(sample: Episodes, role: str, name: str, part: Component) -> Iter
 
 def check_idle(sample: Episodes) -> Iterator[Finding]:
     rows = np.flatnonzero(sample.relabelled.keep)
-    moves = sample.commanded[rows]
+    moves = sample.activity[rows]
     if len(rows) < FEWEST_STEPS or np.isnan(moves).all():
         yield Finding("unchecked", "idle", "action", f"It takes {FEWEST_STEPS} steps that could ask for a movement.")
         return
-    filtered = waiting = idle.is_idle(moves, idle.large_movement(moves))
-    held = any(is_motion(part) and not part.differential for part in sample.spec.action.values())
-    if held and sample.poses:
-        # A goal that stays the same is no pause while the robot is on its way there.
-        waiting = filtered & ~np.any(sample.moves(STILL), axis=0)[rows] & (sample.after[rows] > 0)
-    share = f"{filtered.mean():.0%} of steps are idle"
-    if waiting.mean() > IDLE_SHARE:
-        message = (
-            f"{share}, first at {sample.locate(rows[waiting.argmax()])}. A policy learns from them to stand still, so "
-            "trim the pauses or drop them with data.filter.moving=true."
-        )
-        yield Finding("warning", "idle", "action", message)
-    elif (filtered & ~waiting).mean() > IDLE_SHARE:
-        message = (
-            f"{share} in that they repeat the goal before them, but the robot stands still in "
-            f"{waiting.mean():.0%}. data.filter.moving would drop steps on the way to a goal, so leave it off."
-        )
-        yield Finding("note", "idle", "action", message)
-    else:
-        yield Finding("passed", "idle", "action", f"{share}, and the robot waits in {waiting.mean():.0%}.")
+    waiting = idle.is_idle(moves, idle.large_movement(moves))
+    share = f"{waiting.mean():.0%} of steps are idle"
+    if waiting.mean() <= IDLE_SHARE:
+        yield Finding("passed", "idle", "action", f"{share}.")
+        return
+    message = (
+        f"{share}, first at {sample.locate(rows[waiting.argmax()])}. A policy learns from them to stand still, so "
+        "trim the pauses or drop them with data.filter.moving=true."
+    )
+    yield Finding("warning", "idle", "action", message)

@@ -57,7 +57,7 @@ def _blank(sample: Episodes, subject: str, footage: Footage, blank: np.ndarray, 
 
 def _frozen(sample: Episodes, subject: str, footage: Footage, pairs: np.ndarray, same: np.ndarray, lag: int) -> Finding:
     # A late camera has nothing new to show at an episode's start, nor an early one at its end.
-    movers = sample.moves(MOVING) or [exceeds(sample.commanded, MOVING)]
+    movers = sample.moves(MOVING) or [exceeds(sample.activity, MOVING)]
     movers = [(np.roll(moving, lag) & sample.reaches(-lag))[footage.rows[pairs]] for moving in movers]
     if not (movers := [moving for moving in movers if moving.sum() >= _FEWEST_STEPS]):
         message = f"It takes {_FEWEST_STEPS} pictured steps in which the robot moves."

@@ -58,12 +58,14 @@ class Episodes:
         return [exceeds(np.abs(self.change(pose)), share) for pose in self.poses]
 
     @cached_property
-    def commanded(self) -> np.ndarray:
-        """`[n, a]`: how far each step that is trained on asks each column to move. Other steps are NaN."""
-        rows = np.flatnonzero(self.relabelled.keep)
-        actions = to_model(self.spec.action, self.relabelled.action)
-        moves = np.full(actions.shape, np.nan)
-        moves[rows] = idle.movement(self.spec, actions[rows], np.diff(rows - self.before[rows], prepend=-1) > 0)
+    def activity(self) -> np.ndarray:
+        """`[n, c]`: the movements by which training judges whether a step is idle. Steps that it leaves out are NaN."""
+        spec, rows = self.spec, np.flatnonzero(self.relabelled.keep)
+        actions = to_model(spec.action, self.relabelled.action)
+        states = to_model(spec.state, self.relabelled.state) if spec.state else actions[:, :0]
+        found = idle.activity(spec, actions[rows], states[rows], np.diff(rows - self.before[rows], prepend=-1) > 0)
+        moves = np.full((len(actions), found.shape[1]), np.nan)
+        moves[rows] = found
         return moves
 
 
