@@ -39,7 +39,7 @@ class Checkpoint:
     """One saved step."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path = path.absolute()
         self.description = Description.read(stored := self._json("description"), str(path))
         self._verify("description", stored)
 

@@ -4,10 +4,11 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 import platformdirs
@@ -15,7 +16,8 @@ from filelock import FileLock
 
 from octojax.errors import OctojaxError
 
-_MANIFEST = "manifest.json"
+_MANIFEST, _DATA = "manifest.json", "columns.bin"
+_ALIGNMENT = 64
 
 
 def cache_root() -> Path:
@@ -32,7 +34,7 @@ class ColumnWriter:
 
     def __init__(self, folder: Path, stack: ExitStack) -> None:
         self._folder, self._stack = folder, stack
-        self._files: dict[str, BinaryIO] = {}
+        self._files: dict[str, IO[bytes]] = {}
         self.columns: dict[str, dict[str, Any]] = {}
 
     def rows(self, name: str) -> int:
@@ -40,11 +42,20 @@ class ColumnWriter:
 
     def append(self, name: str, rows: np.ndarray) -> None:
         if name not in self._files:
-            file = f"{len(self._files)}.bin"
-            self._files[name] = self._stack.enter_context((self._folder / file).open("wb"))
-            self.columns[name] = {"file": file, "dtype": rows.dtype.str, "shape": [0, *rows.shape[1:]]}
+            self._files[name] = self._stack.enter_context(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
+            self.columns[name] = {"dtype": rows.dtype.str, "shape": [0, *rows.shape[1:]]}
         self._files[name].write(np.ascontiguousarray(rows).data)
         self.columns[name]["shape"][0] += len(rows)
+
+    def finish(self) -> None:
+        """Joins the columns, because each mapped file takes one of a process's few descriptors."""
+        with (self._folder / _DATA).open("wb") as whole:
+            for name, file in self._files.items():
+                whole.write(bytes(_ALIGNMENT - whole.tell() % _ALIGNMENT))
+                self.columns[name]["offset"] = whole.tell()
+                file.seek(0)
+                shutil.copyfileobj(file, whole, 1 << 20)
+                file.close()
 
 
 class Strings(Sequence[str]):
@@ -70,12 +81,8 @@ class Columns:
         self._folder = folder
         manifest = json.loads((folder / _MANIFEST).read_bytes())
         self.notes: dict[str, Any] = manifest["notes"]
-        self._columns = {name: self._map(**column) for name, column in manifest["columns"].items()}
-
-    def _map(self, file: str, dtype: str, shape: list[int]) -> np.ndarray:
-        if 0 in shape:
-            return np.empty(shape, dtype)
-        return np.asarray(np.memmap(self._folder / file, dtype, "r", shape=tuple(shape)))
+        data = np.memmap(folder / _DATA, mode="r").data if manifest["columns"] else b""
+        self._columns = {name: np.ndarray(buffer=data, **column) for name, column in manifest["columns"].items()}
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self._columns[name]
@@ -100,7 +107,7 @@ def cached(kind: str, key: str, build: Callable[[ColumnWriter], dict[str, Any]])
                 _build(folder, build)
     try:
         return Columns(folder)
-    except (OSError, ValueError) as error:
+    except (FileNotFoundError, TypeError, ValueError) as error:
         raise OctojaxError(f"The cache entry {folder} is damaged ({error}). Delete it to have it rebuilt.") from None
 
 
@@ -111,5 +118,6 @@ def _build(folder: Path, build: Callable[[ColumnWriter], dict[str, Any]]) -> Non
     with ExitStack() as stack:
         writer = ColumnWriter(partial, stack)
         notes = build(writer)
+        writer.finish()
     (partial / _MANIFEST).write_text(json.dumps({"columns": writer.columns, "notes": notes}))
     partial.rename(folder)

@@ -12,12 +12,12 @@ from octojax.codecs import images
 from octojax.data import parallel
 from octojax.data.formats import dataset_folder, is_version
 from octojax.data.pool import Opened
-from octojax.data.repairs import CONVERSION_FILE, Conversion, as_stored
+from octojax.data.repairs import Conversion, as_stored
 from octojax.data.rlds import shards, tfrecord
 from octojax.data.rlds.features import Stored
-from octojax.data.rlds.metadata import FEATURES, INFO, Files, Shard, survey
-from octojax.data.rlds.writer import ROBOT_FILE, dataset_info, shard_paths
-from octojax.data.robots import declared_robot, own_robot
+from octojax.data.rlds.metadata import CONVERSION_FILE, FEATURES, INFO, Files, Shard, survey
+from octojax.data.rlds.writer import ROBOT_FILE, dataset_info, shard_paths, spec_file
+from octojax.data.robots import declared_robot, known_name, own_robot
 from octojax.data.storage import Folder, write_whole, writing
 from octojax.errors import OctojaxError
 
@@ -34,9 +34,14 @@ def convert(source: Opened, out: Path, size: int = 256, quality: int = 95) -> Pa
     spec = declared_robot(dataset, source.member.config.robot, source.member.registered)
     cameras = as_stored(spec, dataset, source.repaired).cameras.values() if spec else []
     faulty = tuple(sorted(camera.field for camera in cameras if camera.published))
-    swapped = {camera.field for camera in cameras if camera.published and camera.colour == "bgr"}
+    swapped = tuple(sorted(camera.field for camera in cameras if camera.published and camera.colour == "bgr"))
     record = Conversion(
-        source=dataset.fingerprint, size=size, quality=quality, repaired=faulty, skipped=dataset.skipped
+        source=dataset.fingerprint,
+        size=size,
+        quality=quality,
+        repaired=faulty,
+        swapped=swapped,
+        skipped=dataset.skipped,
     )
 
     own = target / CONVERSION_FILE
@@ -44,16 +49,21 @@ def convert(source: Opened, out: Path, size: int = 256, quality: int = 95) -> Pa
         raise OctojaxError(f"{target} holds another conversion ({earlier}). Choose another folder.")
     if not own.exists() and any(not path.name.startswith(".") for path in target.glob("*")):
         raise OctojaxError(f"{target} is not empty. Choose another folder.")
-    if not (target / INFO).exists():
-        with writing(target):
-            for abandoned in target.glob(".*.partial"):
-                abandoned.unlink()
-            write_whole(own, record.model_dump_json(indent=1).encode())
-            _write(source, files, target, record, swapped)
+    with writing(target):
+        for abandoned in target.glob(".*.partial"):
+            abandoned.unlink()
+        write_whole(own, record.model_dump_json(indent=1).encode())
+        # The copy finds a built-in spec by its name. Any other goes with it.
+        if spec and not (target / ROBOT_FILE).exists():
+            if source.member.config.robot or not (own_robot(dataset) or known_name(dataset)):
+                write_whole(target / ROBOT_FILE, spec_file(spec))
+            elif beside := own_robot(dataset):
+                write_whole(target / ROBOT_FILE, beside[0])
+        _write(source, files, target, record)
     return target
 
 
-def _write(source: Opened, files: Files, target: Path, record: Conversion, swapped: set[str]) -> None:
+def _write(source: Opened, files: Files, target: Path, record: Conversion) -> None:
     metadata, work, first = files.metadata, [], 0
     splits: dict[str, list[int]] = {}
     for shard, stat in zip(metadata.shards, files.stats, strict=True):
@@ -64,7 +74,7 @@ def _write(source: Opened, files: Files, target: Path, record: Conversion, swapp
             work.append((shard, stat.size, kept.tolist()))
 
     pictures = {name: field for name, field in metadata.fields.items() if field.kind == "image"}
-    job = partial(_shard, files.folder, metadata.format, pictures, record, swapped)
+    job = partial(_shard, files.folder, metadata.format, pictures, record)
     paths = [path for split, lengths in splits.items() for path in shard_paths(target, metadata.name, split, lengths)]
     todo = [(*arguments, path) for arguments, path in zip(work, paths, strict=True) if not path.exists()]
     parallel.each(job, todo, f"Converting {metadata.name}", files.size > parallel.WORTH_WORKERS // 16)
@@ -72,8 +82,6 @@ def _write(source: Opened, files: Files, target: Path, record: Conversion, swapp
     features = json.loads(files.documents[FEATURES])
     _declare(features, record.size)
     write_whole(target / FEATURES, json.dumps(features, indent=1).encode())
-    if own := own_robot(source.dataset):
-        write_whole(target / ROBOT_FILE, own[0])
     write_whole(target / INFO, dataset_info(target, metadata.name, splits, files.documents[INFO]))
 
 
@@ -104,7 +112,6 @@ def _shard(
     file_format: str,
     pictures: dict[str, Stored],
     record: Conversion,
-    swapped: set[str],
     shard: Shard,
     size: int,
     kept: list[bool],
@@ -123,7 +130,9 @@ def _shard(
                 example = tf_example_pb2.Example.FromString(stored.data)
                 for name, field in pictures.items():
                     frames = example.features.feature[field.values_key].bytes_list.value
-                    frames[:] = [_frame(frame, field.shape[-1] == 3, record, name in swapped) for frame in frames]
+                    frames[:] = [
+                        _frame(frame, field.shape[-1] == 3, record, name in record.swapped) for frame in frames
+                    ]
             except ValueError as error:
                 raise OctojaxError(f"Cannot convert episode {number} of {folder.path(shard.file)}: {error}.") from None
             tfrecord.write_record(file, example.SerializeToString(deterministic=True))

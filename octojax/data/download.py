@@ -8,23 +8,29 @@ from threading import Event
 from typing import NamedTuple
 
 from octojax.console import say, track
+from octojax.data.cache import digest
 from octojax.data.formats import dataset_folder, find_datasets, is_version
 from octojax.data.members import named_datasets
 from octojax.data.oxe import DATASETS, MIXTURES
-from octojax.data.repairs import CONVERSION_FILE
 from octojax.data.rlds import shards
-from octojax.data.rlds.metadata import FEATURES, INFO, Files, Shard, survey
+from octojax.data.rlds.metadata import CONVERSION_FILE, FEATURES, INFO, Files, Shard, survey
 from octojax.data.rlds.writer import ROBOT_FILE
 from octojax.data.storage import Folder, write_whole, writing
 from octojax.errors import OctojaxError, suggest
 
 _SHARDS_AT_ONCE = 8
 _PIECE = 16 << 20
+_ORIGIN = ".origin"
 
 
 class Download(NamedTuple):
     source: Files
     target: Path
+
+    @property
+    def origin(self) -> bytes:
+        """Tells this source's files from another's before `dataset_info.json` is there to."""
+        return digest(self.source.documents[INFO].hex(), self.source.stats).encode()
 
     @property
     def remaining(self) -> int:
@@ -51,9 +57,12 @@ def plan_downloads(name: str, out: Path) -> list[Download]:
 def download(downloads: Sequence[Download]) -> None:
     """A dataset gets its `dataset_info.json` last, so it can't be opened before it is whole."""
     for one in downloads:
-        for name, contents in one.source.documents.items():
+        for name, contents in (one.source.documents | {_ORIGIN: one.origin}).items():
             if (one.target / name).exists() and (one.target / name).read_bytes() != contents:
-                raise OctojaxError(f"{one.target} holds another copy, whose {name} differs. Choose another folder.")
+                raise OctojaxError(
+                    f"{one.target} holds another copy, or its source has changed: {name} differs. "
+                    "Choose another folder."
+                )
     existing = next(folder for folder in downloads[0].target.absolute().parents if folder.exists())
     if (needed := sum(one.remaining for one in downloads)) > (free := shutil.disk_usage(existing).free):
         raise OctojaxError(f"The download needs {needed / 1e9:,.1f} GB, and {existing} has {free / 1e9:,.1f} GB free.")
@@ -65,6 +74,7 @@ def download(downloads: Sequence[Download]) -> None:
 
 def _dataset(one: Download) -> None:
     source, stop = one.source, Event()
+    write_whole(one.target / _ORIGIN, one.origin)
     write_whole(one.target / FEATURES, source.documents[FEATURES])
     pool = ThreadPoolExecutor(_SHARDS_AT_ONCE)
     try:
@@ -79,6 +89,8 @@ def _dataset(one: Download) -> None:
         contents = source.folder.file(name) or dataset_folder(source.folder).file(name)
         if contents and not (one.target / name).exists():
             write_whole(one.target / name, contents)
+        elif contents and (one.target / name).read_bytes() != contents:
+            say(f"{one.target / name} is kept, though the source's differs. Delete it to have that one.")
     write_whole(one.target / INFO, source.documents[INFO])
 
 
@@ -98,6 +110,8 @@ def _shard(one: Download, shard: Shard, size: int, stop: Event) -> None:
     source, path, partial = one.source, one.target / shard.file, one.target / _partial(shard)
     if path.exists():
         if not _problem(path, shard, source.metadata.format):
+            if path.stat().st_size != size:
+                raise OctojaxError(f"{path} is whole, but belongs to another copy. Choose another folder.")
             return
         say(f"{path} is damaged or cut short, so it is fetched again.")
 

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from typing import Any
 
+from octojax.console import say
 from octojax.data.dataset import Dataset, Field
 from octojax.data.rlds import RldsDataset
 from octojax.data.rlds.metadata import INFO, version_folders
@@ -17,7 +18,14 @@ def find_datasets(path: str | os.PathLike[str]) -> list[Folder]:
     if not (found := version_folders(folder)):
         if not (folder.remote or os.path.exists(folder.url)):  # noqa: PTH110
             raise OctojaxError(f"There is no dataset at {folder}.")
-        raise OctojaxError(f"{folder} is not an RLDS dataset: there is no {INFO} in it, or up to two folders down.")
+        raise OctojaxError(f"{folder} is not an RLDS dataset: there is no {INFO} in it, or up to three folders down.")
+    # Of a folder and a link to it, such as `latest`, the one that is named as a version stands for both.
+    by_place = {one.real.url: one for one in sorted(found, key=lambda one: is_version(one.name))}
+    if found[0].url != folder.url:
+        tops = {one.url.removeprefix(folder.url).strip("/").partition("/")[0] for one in found}
+        if others := [child.name for child in folder.folders() if child.name not in tops]:
+            say(f"Left out of {folder}, because they hold no RLDS dataset: {', '.join(others)}")
+    found = [one for one in found if one in by_place.values()]
     versions = [version for version in found if is_version(version.name)]
     for parent, count in Counter(version.parent.url for version in versions).items():
         if count > 1:

@@ -57,10 +57,10 @@ def _left_out(source: SourceConfig, names: list[str]) -> set[str]:
 
 
 def _from_path(path: str, data_dir: str | None) -> list[Folder]:
-    bare = "/" not in path and not path.startswith((".", "~"))
-    if bare and data_dir and version_folders(Folder(data_dir) / path):
+    relative = "://" not in path and not path.startswith((".", "~", "/"))
+    if relative and data_dir and version_folders(Folder(data_dir) / path):
         return find_datasets(Folder(data_dir).path(path))
-    if bare and not version_folders(Folder(path)):
+    if relative and "/" not in path and not version_folders(Folder(path)):
         if named_datasets(path):
             raise OctojaxError(f"'{path}' is a name in the registry. Say where the datasets lie with --data-dir.")
         names = [*MIXTURES, *DATASETS]

@@ -3,13 +3,13 @@
 from typing import Literal
 
 from octojax.data.dataset import Dataset
+from octojax.data.rlds.metadata import CONVERSION_FILE
 from octojax.data.storage import Folder
 from octojax.errors import OctojaxError
 from octojax.robot import RobotSpec
 from octojax.robot.spec import Camera
 from octojax.schema import Record, parse_yaml
 
-CONVERSION_FILE = "conversion.json"
 _RESIZED = (256, 256), "jpeg"
 """What rlds_dataset_mod, which also repairs the colours, makes of every camera."""
 
@@ -24,6 +24,8 @@ class Conversion(Record):
     quality: int
     repaired: tuple[str, ...]
     """Cameras that were published as BGR and are RGB here, by field."""
+    swapped: tuple[str, ...]
+    """Those of them that this conversion turned, the rest having been repaired before."""
     skipped: int
     """Corrupt episodes that were left out."""
 
@@ -61,7 +63,7 @@ def as_stored(spec: RobotSpec, dataset: Dataset, answer: bool | None) -> RobotSp
             return camera.field in recorded or bool(answer)
         field = dataset.fields[camera.field]
         form, raw = (field.shape[:2], field.encoding), camera.published and tuple(dict(camera.published).values())
-        if (form == raw) == (form == _RESIZED):
+        if conversion or (form == raw) == (form == _RESIZED):  # the form of a converted copy shows nothing
             raise OctojaxError(
                 f"'{camera.field}' of {spec.name} was published with red and blue swapped, and nothing shows whether "
                 f"{dataset.folder} has been repaired. If its frames' colours are right, pass "

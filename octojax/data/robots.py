@@ -22,7 +22,7 @@ def known_name(dataset: Dataset) -> str | None:
 
 def own_robot(dataset: Dataset) -> tuple[bytes, str] | None:
     """The contents and the path of the spec that lies with a dataset."""
-    for folder in (dataset.folder, dataset_folder(dataset.folder)):
+    for folder in (dataset.folder, dataset_folder(dataset.folder), dataset_folder(dataset.folder.real)):
         if (contents := folder.file(ROBOT_FILE)) is not None:
             return contents, folder.path(ROBOT_FILE)
     return None

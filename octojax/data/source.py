@@ -14,7 +14,7 @@ from octojax.data.members import Member
 from octojax.data.rlds.metadata import import_tfds
 from octojax.data.steps import mask_digest, prepare_steps, statistics
 from octojax.errors import CorruptRecordError, OctojaxError
-from octojax.robot import RobotSpec
+from octojax.robot import RobotSpec, relabel
 
 _HELD_OUT_SPLITS = ("val", "validation", "test")
 
@@ -67,8 +67,10 @@ class Source:
 
         train, validation = self._filter(*self._split_episodes(config.validation_share), config)
         self.train, self.validation = (Split(episodes, self.steps["lengths"]) for episodes in (train, validation))
+        # Values are compared only where nothing else fixes them, because machines differ in the last bit.
+        values = self.steps.notes["checksum"] if relabel.is_custom(spec) else None
         self.fingerprint = digest(
-            dataset.fingerprint, spec.model_dump(exclude_defaults=True), self.filter.moving, mask_digest(train)
+            dataset.fingerprint, spec.model_dump(exclude_defaults=True), self.filter.moving, mask_digest(train), values
         )
         self.language_share = float(self.steps["spoken"][train].sum() / max(len(self.train), 1))
         """The share of training steps that have an instruction."""
@@ -158,8 +160,9 @@ def _episodes_in(dataset: Dataset, split: str) -> np.ndarray:
         try:
             found = tfds.core.splits.AbstractSplit.from_spec(split).to_absolute(known)
         except (AssertionError, KeyError, ValueError):
+            sizes = ", ".join(f"{name} ({len(episodes):,} episodes)" for name, episodes in dataset.splits.items())
             raise OctojaxError(
-                f"{dataset.folder} has no split '{split}'. It has {', '.join(dataset.splits)}; "
+                f"{dataset.folder} has no split '{split}'. It has {sizes}; "
                 "choose among them with data.filter.split, as in train[:90%]+test."
             ) from None
         parts = [(part.splitname, slice(part.from_, part.to)) for part in found]

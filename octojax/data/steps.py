@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import google_crc32c
 import numpy as np
 
 from octojax.codecs.normalizer import Statistics
@@ -31,6 +32,9 @@ def prepare_steps(dataset: Dataset, spec: RobotSpec, moving: bool = False) -> Co
     """
     fields = {name: field.model_dump() for name, field in dataset.fields.items()}
     key = digest(_VERSION, dataset.fingerprint, fields, spec.model_dump(), relabel.source_code(spec), moving)
+    if relabel.is_custom(spec):  # a trial on the first steps notices an edit to a constant or a helper
+        trial = _model_space(dataset, spec, dataset.starts[: next(_chunks(dataset.starts)).stop + 1])
+        key = digest(key, [hashlib.sha256(column.tobytes()).hexdigest() for column in trial.values()])
     return cached("steps", key, partial(_convert, dataset, spec, key, moving))
 
 
@@ -134,7 +138,7 @@ def _success(dataset: Dataset, field: str | None, episodes: slice, starts: np.nd
 
 def _convert(dataset: Dataset, spec: RobotSpec, key: str, moving: bool, out: ColumnWriter) -> dict[str, Any]:
     chunks, wordings = list(_chunks(dataset.starts)), _Wordings(dataset, spec)
-    large = _large_movement(dataset, spec, chunks) if moving else None
+    large, checksum = _large_movement(dataset, spec, chunks) if moving else None, 0
     for episodes in track(chunks, f"Preparing {dataset.name}"):
         starts = dataset.starts[episodes.start : episodes.stop + 1]
         steps = _model_space(dataset, spec, starts)
@@ -148,8 +152,9 @@ def _convert(dataset: Dataset, spec: RobotSpec, key: str, moving: bool, out: Col
         steps["wordings"], edges = wordings.of(steps["stored"]), np.searchsorted(steps["stored"], starts)
         for name, values in steps.items():
             out.append(name, values)
+            checksum = google_crc32c.extend(checksum, values.tobytes())
         out.append("lengths", np.diff(edges))
         out.append("spoken", _per_episode(steps["wordings"][:, 1] > 0, edges))
         out.append("success", _success(dataset, spec.success, episodes, starts))
         out.append("broken", broken)
-    return {"key": key, "instructions": wordings.texts}
+    return {"key": key, "checksum": checksum, "instructions": wordings.texts}

@@ -60,7 +60,7 @@ class Folder:
         self.remote = protocol is not None
         if self.remote and urlsplit(url).password:
             raise OctojaxError("A URL with a password in it would be saved with the run. Set it in fsspec's config.")
-        self.url = url.rstrip("/") if self.remote else os.fspath(Path(url).expanduser().resolve())
+        self.url = url.rstrip("/") if self.remote else os.path.normpath(Path(url).expanduser().absolute())
         options = {}
         if protocol == "s3":  # whose client keeps to 10 connections unless it is told
             own = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
@@ -80,6 +80,11 @@ class Folder:
     @property
     def name(self) -> str:
         return posixpath.basename(self.url)
+
+    @property
+    def real(self) -> "Folder":
+        """With links followed."""
+        return self if self.remote else Folder(Path(self.url).resolve())
 
     @property
     def parent(self) -> "Folder":

@@ -53,6 +53,11 @@ def source_code(spec: RobotSpec) -> list[str]:
     return [inspect.getsource(grippers), *(inspect.getsource(_find(step.op)) for step in spec.relabel)]
 
 
+def is_custom(spec: RobotSpec) -> bool:
+    """Whether the spec names an operation of the user's, whose result may depend on more than its own code."""
+    return any(_find(step.op).__module__ != __name__ for step in spec.relabel)
+
+
 @register
 def drop_first_step(steps: Steps, spec: RobotSpec, components: tuple[str, ...]) -> None:
     """For recordings whose first action is a placeholder."""

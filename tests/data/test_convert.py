@@ -52,6 +52,16 @@ def test_a_copy_of_unknown_colours_asks(tmp_path):
         convert(resized, tmp_path / "out")
     assert colour(resized, repaired={"lab": True}) == pytest.approx(RED[::-1], abs=3)
     assert colour(convert(resized, tmp_path / "out", repaired={"lab": False})) == pytest.approx(RED, abs=3)
+    with pytest.raises(OctojaxError, match="another conversion"):
+        convert(resized, tmp_path / "out", repaired={"lab": True})
+
+
+def test_a_copy_converted_without_its_spec_is_not_taken_as_repaired(tmp_path, monkeypatch):
+    monkeypatch.setattr("octojax.data.repairs._RESIZED", ((32, 32), "jpeg"))
+    spec = ((raw := write_swapped(tmp_path / "lab")) / "robot.yaml").rename(tmp_path / "spec.yaml")
+    with pytest.raises(OctojaxError, match="nothing shows whether"):
+        colour({"path": convert(raw, tmp_path / "bare"), "robot": str(spec)})
+    assert colour(convert({"path": raw, "robot": str(spec)}, tmp_path / "told")) == pytest.approx(RED, abs=3)
 
 
 def test_a_robot_whose_camera_really_gives_bgr_is_left_alone(tmp_path):
@@ -82,12 +92,14 @@ def test_it_resumes_and_overwrites_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(converting, "_shard", interrupted)
     with pytest.raises(KeyboardInterrupt):
         convert(raw, tmp_path / "out")
-    with pytest.raises(OctojaxError, match="not an RLDS dataset"):
+    with pytest.raises(OctojaxError, match="Finish its download or conversion"):
         open_dataset(tmp_path / "out")
     with pytest.raises(OctojaxError, match="another conversion"):
         convert(raw, tmp_path / "out", size=24)
     assert snapshot(convert(raw, tmp_path / "out")) == whole
     assert (len(calls), len(set(calls))) == (5, 4)
+    next((tmp_path / "out").rglob("*.tfrecord-*")).unlink()
+    assert snapshot(convert(raw, tmp_path / "out")) == whole
     with pytest.raises(OctojaxError, match="not empty"):
         convert(raw, tmp_path / "data")
 

@@ -1,6 +1,7 @@
 """Weights, stages, filters and the ways to name data."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from octojax import OctojaxError
 from octojax.data.formats import open_dataset
 from octojax.data.loader import Loader
 from octojax.data.rlds import write_rlds
-from octojax.robot import RobotSpec
+from octojax.robot import RobotSpec, relabel
 from tests.support import COUNTER, cli, counting_episode, loader, mixture, places, write_counter
 
 
@@ -169,3 +170,42 @@ def test_mix_and_inspect_commands(root):
     assert "50% then 0%" in cli("data", "mix", *arguments).stdout
     summary = json.loads(cli("data", "inspect", root, "--json").stdout)
     assert (summary["episodes"], summary["steps"], len(summary["datasets"])) == (11, 84, 3)
+
+
+def test_a_root_accounts_for_every_folder(tmp_path, capsys):
+    write_counter(tmp_path / "plain", name="plain")
+    write_counter(tmp_path / "built/config", name="built")
+    (tmp_path / "unmounted").symlink_to(tmp_path / "nowhere")
+    assert mixture([tmp_path]).names == ["built", "plain"]
+    assert "hold no RLDS dataset: unmounted" in capsys.readouterr().err
+    (write_counter(tmp_path / "unfinished") / "dataset_info.json").unlink()
+    with pytest.raises(OctojaxError, match=r"unfinished/1\.0\.0 has no dataset_info"):
+        mixture([tmp_path])
+
+
+def test_links_keep_the_spec_beside_them_and_count_once(tmp_path):
+    (folder := tmp_path / "root/lab").mkdir(parents=True)
+    ((version := write_counter(tmp_path / "disk")) / "robot.yaml").rename(folder / "robot.yaml")
+    (folder / "1.0.0").symlink_to(version)
+    (folder / "latest").symlink_to("1.0.0")
+    (source,) = mixture([folder]).sources
+    assert source.spec.action["joints"].mode == "absolute"
+
+
+def test_a_source_takes_few_file_descriptors(bridge):
+    before = len(list(Path("/dev/fd").iterdir()))
+    mixed = mixture([{"path": bridge, "name": str(number)} for number in range(10)])
+    assert len(list(Path("/dev/fd").iterdir())) - before <= 3 * len(mixed.sources)
+
+
+def test_editing_what_a_custom_operation_uses_is_noticed(tmp_path):
+    gain = [1]
+
+    @relabel.register
+    def amplify(steps, spec, components):
+        steps.action["joints"] *= gain[0]
+
+    path = write(tmp_path, [counting_episode(0, 5)], relabel=[{"op": "amplify"}])
+    before, gain[0] = mixture([path]), 100
+    assert (after := mixture([path])).embodiments[0].action.statistics.max[1] == 400
+    assert after.fingerprints != before.fingerprints

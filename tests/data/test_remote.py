@@ -19,7 +19,7 @@ from octojax.data.formats import open_dataset
 from octojax.data.loader import Loader
 from octojax.data.rlds import write_rlds
 from octojax.data.storage import Folder
-from tests.support import QUICK, assert_same, cli, mixture, snapshot
+from tests.support import QUICK, assert_same, cli, mixture, snapshot, write_counter
 
 SPANS = {"history": 2, "goal_share": 0.5, "open_spans": 16}
 
@@ -171,7 +171,7 @@ def test_bad_urls(gate):
 
 
 def contents(folder):
-    return {path.relative_to(folder): data for path, data in snapshot(folder).items()}
+    return {path.relative_to(folder): data for path, data in snapshot(folder).items() if path.name != ".origin"}
 
 
 def test_download_states_the_size_first_and_copies_exactly(root, gate, tmp_path):
@@ -211,3 +211,12 @@ def test_download_keeps_another_copy_and_refuses_a_damaged_source(gantry_copy, t
     with pytest.raises(OctojaxError, match="damaged twice, at episode 23"):
         download(plan_downloads(str(gantry_copy), tmp_path / "other"))
     assert not list(itertools.chain(tmp_path.glob("other/*/dataset_info.json"), tmp_path.glob("other/*/*.tfrecord*")))
+
+
+def test_download_never_passes_off_another_datasets_shards(tmp_path):
+    first, second = write_counter(tmp_path / "a/lab", [3, 4]), write_counter(tmp_path / "b/lab", [8, 9])
+    download(plan_downloads(str(first), tmp_path / "out"))
+    for lost in ("dataset_info.json", ".origin"):
+        (tmp_path / "out/lab/1.0.0" / lost).unlink()
+        with pytest.raises(OctojaxError, match="another copy"):
+            download(plan_downloads(str(second), tmp_path / "out"))

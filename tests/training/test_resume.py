@@ -32,14 +32,15 @@ def without_timings(run):
     return [{key: value for key, value in line.items() if key not in timings} for line in read_metrics(run)]
 
 
-def test_a_run_killed_twice_logs_exactly_what_an_unbroken_one_does(arguments, unbroken, tmp_path):
+def test_a_run_killed_twice_logs_exactly_what_an_unbroken_one_does(arguments, unbroken, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path.parent)
     for step in (20, 80):
         with subprocess.Popen(command(*arguments, tmp_path)) as process:
             while not any(p.name.isdigit() and int(p.name) >= step for p in tmp_path.glob("checkpoints/*")):
                 assert process.poll() is None
                 time.sleep(0.005)
             process.kill()
-    assert "Resuming from step" in cli(*arguments, tmp_path).stderr
+    assert "Resuming from step" in cli(*arguments, tmp_path.name).stderr
     assert without_timings(tmp_path) == without_timings(unbroken)
     assert_same(*(Checkpoint.find(run).arrays("weights") for run in (tmp_path, unbroken)))
     assert sorted(int(path.name) for path in tmp_path.glob("checkpoints/*")) == [120, 140, 150]

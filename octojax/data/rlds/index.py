@@ -31,7 +31,7 @@ Rows = dict[str, np.ndarray | list[bytes]]
 
 def open_index(files: Files, skip_corrupt: bool) -> Columns:
     """Indexes the dataset, unless its files are unchanged since the last time."""
-    place = digest(VERSION, files.folder.url, files.metadata.model_dump())
+    place = digest(VERSION, files.folder.real.url, files.metadata.model_dump())
     index = cached("index", digest(place, files.stats), partial(_build, files, f"parts/{place}", skip_corrupt))
     if index.notes["skipped"] and not skip_corrupt:
         raise shards.damaged(*index.notes["first_problem"])

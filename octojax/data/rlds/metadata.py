@@ -11,7 +11,7 @@ from octojax.data.storage import Folder, Stat
 from octojax.errors import OctojaxError
 from octojax.schema import Record
 
-INFO, FEATURES = "dataset_info.json", "features.json"
+INFO, FEATURES, CONVERSION_FILE = "dataset_info.json", "features.json", "conversion.json"
 VERSION = 2
 """Raise this when a change would alter what is cached of a dataset's metadata or index."""
 
@@ -105,10 +105,12 @@ def _parse(folder: Folder, documents: dict[str, bytes]) -> dict[str, Any]:
     return Metadata.model_validate(values).model_dump()
 
 
-def version_folders(folder: Folder, depth: int = 2) -> list[Folder]:
+def version_folders(folder: Folder, depth: int = 3) -> list[Folder]:
     """The datasets at or under a version folder, a dataset folder or a data root."""
     if folder.stats([INFO])[0]:
         return [folder]
+    if any(folder.stats([FEATURES, CONVERSION_FILE])):
+        raise OctojaxError(f"{folder} has no {INFO}. Finish its download or conversion, or move it away.")
     try:
         children = folder.folders() if depth else []
     except FileNotFoundError:

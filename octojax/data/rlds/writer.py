@@ -41,12 +41,14 @@ def write_rlds(path: str | Path, name: str, episodes: Iterable[Episode], robot: 
         (partial := Path(scratch, _VERSION)).mkdir()
         _write(partial, name, map(_with_boundaries, episodes))
         if robot:
-            text = yaml.safe_dump(
-                robot.model_dump(mode="json", exclude_defaults=True), sort_keys=False, default_flow_style=None
-            )
-            (partial / ROBOT_FILE).write_text(text)
+            (partial / ROBOT_FILE).write_bytes(spec_file(robot))
         shutil.move(partial, folder)
     return folder
+
+
+def spec_file(robot: RobotSpec) -> bytes:
+    values = robot.model_dump(mode="json", exclude_defaults=True)
+    return yaml.safe_dump(values, sort_keys=False, default_flow_style=None).encode()
 
 
 def _with_boundaries(episode: Episode) -> Episode:
