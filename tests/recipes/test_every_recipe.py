@@ -111,7 +111,8 @@ def test_garbage_in_masked_slots_changes_nothing(case):
 @pytest.mark.parametrize("number", range(3))
 def test_serving_builds_the_tensors_of_the_evaluation_loader(case, number, monkeypatch):
     source, seen = case.mixture.sources[number], []
-    monkeypatch.setattr(source.validation, "places", lambda x, f=source.validation.places: seen.append(f(x)) or seen[0])
+    places = source.validation.places
+    monkeypatch.setattr(source.validation, "places", lambda x, chance: seen.append(places(x, 0, chance)) or seen[0])
     batch = next(validation_batches(case.mixture, number, frames=4, batch_size=4))
     for row, (step, first) in enumerate(zip(seen[0].step, seen[0].first, strict=True)):
         history = [raw_observation(source, at) for at in range(first, step + 1)]

@@ -14,7 +14,7 @@ def test_overrides():
     overrides = {"model.head.steps": 4, "model.head.kind": "flow", "data.sources.1.name": "b", "optimizer.ema": "1e-1"}
     config = resolve("octo-small", ["x=2", "dir/a=b=0.5"], overrides)
     assert (config.model.head.kind, config.model.head.steps, config.optimizer.ema) == ("flow", 4, 0.1)
-    assert [(s.path, s.weight, s.name) for s in config.data.sources] == [("x", 2, None), ("dir/a=b", 0.5, "b")]
+    assert [(s.path, s.weight, s.name) for s in config.data.sources] == [("x", (2,), None), ("dir/a=b", (0.5,), "b")]
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_bad_overrides(overrides, message):
 
 
 def test_weights_go_on_all_sources_or_none():
-    with pytest.raises(OctojaxError, match="every source a weight"):
+    with pytest.raises(OctojaxError, match="every source a share"):
         resolve("octo-tiny", ["a=1", "b"])
 
 
