@@ -76,8 +76,8 @@ def _write(source: Opened, files: Files, target: Path, record: Conversion) -> No
     pictures = {name: field for name, field in metadata.fields.items() if field.kind == "image"}
     job = partial(_shard, files.folder, metadata.format, pictures, record)
     paths = [path for split, lengths in splits.items() for path in shard_paths(target, metadata.name, split, lengths)]
-    todo = [(*arguments, path) for arguments, path in zip(work, paths, strict=True) if not path.exists()]
-    parallel.each(job, todo, f"Converting {metadata.name}", files.size > parallel.WORTH_WORKERS // 16)
+    missing = [(*arguments, path) for arguments, path in zip(work, paths, strict=True) if not path.exists()]
+    parallel.each(job, missing, f"Converting {metadata.name}", files.size > parallel.WORTH_WORKERS // 16)
 
     features = json.loads(files.documents[FEATURES])
     _declare(features, record.size)

@@ -98,6 +98,13 @@ def same_frames(url, root):
     assert remote.frames("observation/b", steps) == local.frames("observation/b", steps)
 
 
+def test_check_and_convert_read_from_s3(root, gate, tmp_path):
+    remote, local = (json.loads(cli("data", "check", at, "--json").stdout) for at in (f"s3://{BUCKET}/data", root))
+    assert [row["check"] for row in remote["passed"]] == [row["check"] for row in local["passed"]] != []
+    cli("data", "convert", f"s3://{BUCKET}/data", tmp_path).check_returncode()
+    assert open_dataset(tmp_path).fingerprint == open_dataset(root).fingerprint  # small JPEGs are copied as they are
+
+
 def test_http_with_retries(root, gate):
     gate.refusals = 0.2
     same_frames(f"http://127.0.0.1:{gate.port}/{BUCKET}/data/arm/1.0.0", root)

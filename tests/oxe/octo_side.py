@@ -13,6 +13,7 @@ found = {"mixtures": {name: dict(OXE_NAMED_MIXES[name]) for name in ("rtx", "oxe
 for name in found["mixtures"]["oxe_magic_soup"]:
     (folder,) = (root / name).iterdir()
     episodes = dlimp.DLataset.from_rlds(tfds.builder_from_directory(folder), split="train", shuffle=False)
+    episodes = sorted(episodes, key=lambda episode: int(episode["_traj_index"][0]))  # dlimp yields them in any order
     actions = [OXE_STANDARDIZATION_TRANSFORMS[name](episode)["action"].numpy().tolist() for episode in episodes]
     found[name] = {"actions": actions, "cameras": OXE_DATASET_CONFIGS[name]["image_obs_keys"]}
 out.write_text(json.dumps(found))
