@@ -25,7 +25,7 @@ class NoSampleError(Exception):
 
 @contextmanager
 def workload() -> Iterator[str]:
-    """A temporary data root with 1.28 GB of it."""
+    """A temporary data root with 1.2 GB of it."""
     if not (data := os.environ.get("OCTOJAX_TEST_DATA")):
         raise NoSampleError("OCTOJAX_TEST_DATA does not name a folder that has rlds/bridge_dataset")
     with tempfile.TemporaryDirectory() as folder:

@@ -63,6 +63,7 @@ class Augmentation(Record):
 
 
 def is_jpeg(encoded: bytes) -> bool:
+    """By its start alone. simplejpeg's own test also reads the end, and so takes a cut-off JPEG for another format."""
     return encoded.startswith(b"\xff\xd8")
 
 

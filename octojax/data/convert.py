@@ -55,10 +55,11 @@ def convert(source: Opened, out: Path, size: int = 256, quality: int = 95) -> Pa
         write_whole(own, record.model_dump_json(indent=1).encode())
         # The copy finds a built-in spec by its name. Any other goes with it.
         if spec and not (target / ROBOT_FILE).exists():
-            if source.member.config.robot or not (own_robot(dataset) or known_name(dataset)):
-                write_whole(target / ROBOT_FILE, spec_file(spec))
-            elif beside := own_robot(dataset):
+            named = source.member.config.robot
+            if not named and (beside := own_robot(dataset)):
                 write_whole(target / ROBOT_FILE, beside[0])
+            elif named or not known_name(dataset):
+                write_whole(target / ROBOT_FILE, spec_file(spec))
         _write(source, files, target, record)
     return target
 

@@ -6,7 +6,6 @@ from octojax.robot import RobotSpec
 
 IDLE = 0.01
 """A step is idle when every column moves by no more than this share of its large movements."""
-_POSE = ("position", "rotation", "joints")
 
 
 def movement(spec: RobotSpec, actions: np.ndarray, first: np.ndarray) -> np.ndarray:
@@ -14,7 +13,7 @@ def movement(spec: RobotSpec, actions: np.ndarray, first: np.ndarray) -> np.ndar
 
     An absolute command moves by its change from the one before. A first one has none, and so moves by NaN.
     """
-    relative = [part.mode in ("delta", "velocity") and part.kind != "gripper" for part in spec.action.values()]
+    relative = [part.differential for part in spec.action.values()]
     change = np.where(first[:, None], np.nan, np.diff(actions, axis=0, prepend=actions[:1]))
     return np.abs(np.where(np.repeat(relative, [part.model_size for part in spec.action.values()]), actions, change))
 
@@ -25,9 +24,9 @@ def activity(spec: RobotSpec, actions: np.ndarray, states: np.ndarray, first: np
     A goal that stays the same is no pause while the robot is on its way there.
     """
     moves = movement(spec, actions, first)
-    if not any(part.absolute and part.kind in _POSE for part in spec.action.values()):
+    if not any(part.absolute and part.motion for part in spec.action.values()):
         return moves
-    pose = [part.absolute and part.kind in _POSE for part in spec.state.values() for _ in range(part.model_size)]
+    pose = [part.absolute and part.motion for part in spec.state.values() for _ in range(part.model_size)]
     poses = states[:, np.array(pose, bool)]
     arriving = np.where(first[:, None], np.nan, np.diff(poses, axis=0, prepend=poses[:1]))
     leaving = np.roll(arriving, -1, axis=0)

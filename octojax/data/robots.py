@@ -22,7 +22,8 @@ def known_name(dataset: Dataset) -> str | None:
 
 def own_robot(dataset: Dataset) -> tuple[bytes, str] | None:
     """The contents and the path of the spec that lies with a dataset."""
-    for folder in (dataset.folder, dataset_folder(dataset.folder), dataset_folder(dataset.folder.real)):
+    places = dataset.folder, dataset_folder(dataset.folder), dataset_folder(dataset.folder.real)
+    for folder in {folder.url: folder for folder in places}.values():
         if (contents := folder.file(ROBOT_FILE)) is not None:
             return contents, folder.path(ROBOT_FILE)
     return None

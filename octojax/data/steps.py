@@ -1,6 +1,7 @@
 """A dataset's steps in model space, with their statistics: computed once for each spec and filter, then cached."""
 
 import hashlib
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -18,7 +19,7 @@ from octojax.robot.spec import select, to_model
 
 _VERSION = 3
 """Raise this when a change to model space would alter what is cached."""
-_CHUNK = 1 << 16
+CHUNK = 1 << 16
 _IDLE_SAMPLE = 1 << 18
 
 
@@ -33,7 +34,7 @@ def prepare_steps(dataset: Dataset, spec: RobotSpec, moving: bool = False) -> Co
     fields = {name: field.model_dump() for name, field in dataset.fields.items()}
     key = digest(_VERSION, dataset.fingerprint, fields, spec.model_dump(), relabel.source_code(spec), moving)
     if relabel.is_custom(spec):  # a trial on the first steps notices an edit to a constant or a helper
-        trial = _model_space(dataset, spec, dataset.starts[: next(_chunks(dataset.starts)).stop + 1])
+        trial = _model_space(dataset, spec, dataset.starts[: next(episode_runs(dataset.starts)).stop + 1])
         key = digest(key, [hashlib.sha256(column.tobytes()).hexdigest() for column in trial.values()])
     return cached("steps", key, partial(_convert, dataset, spec, key, moving))
 
@@ -52,13 +53,25 @@ def statistics(steps: Columns, column: str, episodes: np.ndarray) -> Statistics:
     return Statistics.model_validate(cached("statistics", key, compute).notes)
 
 
-def _chunks(starts: np.ndarray) -> Iterator[slice]:
-    """Runs of whole episodes, about `_CHUNK` steps at a time."""
+def episode_runs(starts: np.ndarray) -> Iterator[slice]:
+    """Runs of whole episodes, about `CHUNK` steps at a time."""
     first = 0
     while first < len(starts) - 1:
-        last = min(int(np.searchsorted(starts, starts[first] + _CHUNK)), len(starts) - 1)
+        last = min(int(np.searchsorted(starts, starts[first] + CHUNK)), len(starts) - 1)
         yield slice(first, last)
         first = last
+
+
+def field_rows(dataset: Dataset, spec: RobotSpec, rows: np.ndarray | slice) -> dict[str, np.ndarray]:
+    """The fields `[n, width]` that hold the state and the action, at some steps."""
+    arrays = {part.field: dataset.array(part.field) for part in (*spec.state.values(), *spec.action.values())}
+    return {name: x[rows].reshape(-1, math.prod(x.shape[1:])) for name, x in arrays.items()}
+
+
+def text_ids(dataset: Dataset, field: str, steps: np.ndarray) -> np.ndarray:
+    """A text field's ids `[n]` at the steps `[n]`."""
+    rows = np.searchsorted(dataset.starts, steps, side="right") - 1 if field.startswith(EPISODE) else steps
+    return dataset.text(field)[0][rows]
 
 
 def _model_space(dataset: Dataset, spec: RobotSpec, starts: np.ndarray) -> dict[str, np.ndarray]:
@@ -67,8 +80,7 @@ def _model_space(dataset: Dataset, spec: RobotSpec, starts: np.ndarray) -> dict[
     if not len(stored):
         widths = {name: sum(part.model_size for part in group.values()) for name, group in parts.items()}
         return {"stored": stored, **{name: np.empty((0, width), np.float32) for name, width in widths.items()}}
-    names = {part.field for group in parts.values() for part in group.values()}
-    fields = {name: dataset.array(name)[starts[0] : starts[-1]].reshape(len(stored), -1) for name in names}
+    fields = field_rows(dataset, spec, slice(starts[0], starts[-1]))
     steps = relabel.Steps(
         state=select(spec.state, fields),
         action=select(spec.action, fields),
@@ -107,13 +119,11 @@ class _Wordings:
         """First and count `[n, 2]` at the stored steps `[n]`."""
         if not (self._fields and len(stored)):
             return np.zeros((len(stored), 2), np.int32)
-        episodes = np.searchsorted(self._dataset.starts, stored, side="right") - 1
-        tables = [self._dataset.text(field) for field in self._fields]
-        rows = [episodes if field.startswith(EPISODE) else stored for field in self._fields]
-        ids = np.column_stack([table[0][row] for table, row in zip(tables, rows, strict=True)])
+        tables = [self._dataset.text(field)[1] for field in self._fields]
+        ids = np.column_stack([text_ids(self._dataset, field, stored) for field in self._fields])
         changes = np.append(True, (ids[1:] != ids[:-1]).any(axis=1))
         distinct, which = np.unique(ids[changes], axis=0, return_inverse=True)
-        runs = [self._run([table[1][i] for table, i in zip(tables, row, strict=True)]) for row in distinct.tolist()]
+        runs = [self._run([table[i] for table, i in zip(tables, row, strict=True)]) for row in distinct.tolist()]
         return np.array(runs, np.int32)[which.ravel()][np.cumsum(changes) - 1]
 
     def _run(self, values: list[str]) -> tuple[int, int]:
@@ -137,7 +147,7 @@ def _success(dataset: Dataset, field: str | None, episodes: slice, starts: np.nd
 
 
 def _convert(dataset: Dataset, spec: RobotSpec, key: str, moving: bool, out: ColumnWriter) -> dict[str, Any]:
-    chunks, wordings = list(_chunks(dataset.starts)), _Wordings(dataset, spec)
+    chunks, wordings = list(episode_runs(dataset.starts)), _Wordings(dataset, spec)
     large, checksum = _large_movement(dataset, spec, chunks) if moving else None, 0
     for episodes in track(chunks, f"Preparing {dataset.name}"):
         starts = dataset.starts[episodes.start : episodes.stop + 1]

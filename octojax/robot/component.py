@@ -87,6 +87,11 @@ class Component(Record):
         return self.mode in ("delta", "velocity") and not self.absolute
 
     @property
+    def motion(self) -> bool:
+        """Whether it is part of the robot's pose, which a gripper and an unknown kind are not."""
+        return self.kind in ("position", "rotation", "joints")
+
+    @property
     def relative_gripper(self) -> bool:
         return self.kind == "gripper" and self.mode == "delta"
 

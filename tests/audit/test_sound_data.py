@@ -108,7 +108,7 @@ def test_every_step_is_scanned_while_costly_checks_see_a_bounded_sample(tmp_path
     recording = recorded("gantry", 200, 11).edited(lambda _: None)
     recording.episodes[-1]["action"][-1, 0] = np.nan
     dataset, spec = recording.write(tmp_path)
-    monkeypatch.setattr(sample, "CHUNK", 100)
+    monkeypatch.setattr("octojax.data.steps.CHUNK", 100)
     monkeypatch.setattr(sample, "SAMPLE_STEPS", 800)
     requests, read = [], dataset.frames
     dataset.frames = lambda field, steps: requests.append(steps) or read(field, steps)

@@ -6,7 +6,7 @@ import numpy as np
 
 from octojax.data import idle
 from octojax.data.audit.report import Finding
-from octojax.data.audit.sample import Episodes, columns_of, is_motion
+from octojax.data.audit.sample import Episodes, columns_of
 from octojax.robot.component import Component
 
 FEWEST_STEPS = 50
@@ -42,7 +42,7 @@ def _saturation(sample: Episodes, role: str, name: str, part: Component) -> Iter
     ):
         if chosen.any():
             worst = int(np.argmax(shares * chosen))
-            likely = message and role == "action" and is_motion(part)
+            likely = message and role == "action" and part.motion
             ends = " and ".join(f"{end:.4g}" for end in np.round([low[worst], high[worst]], 9) + 0)
             yield Finding(
                 "warning" if likely else "note",

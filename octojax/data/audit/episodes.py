@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from octojax.data.audit.report import Finding, counted, listed
-from octojax.data.audit.sample import CHUNK, Episodes, field_rows
-from octojax.data.dataset import EPISODE, SEPARATOR, Dataset
+from octojax.data.audit.sample import Episodes
+from octojax.data.dataset import SEPARATOR, Dataset
+from octojax.data.steps import CHUNK, field_rows, text_ids
 from octojax.robot import RobotSpec
 
 PLACEHOLDERS = frozenset(["n/a", "na", "nan", "none", "null", "unknown", "no instruction", "no language"])
@@ -14,12 +15,6 @@ MOST_TEXTS = 100_000
 """With more different instructions than this, only the sample's are read."""
 _SHORTEST = 3
 """Shorter episodes may have the same states and actions by chance."""
-
-
-def text_ids(dataset: Dataset, field: str, steps: np.ndarray) -> np.ndarray:
-    """A text field's ids `[n]` at the steps `[n]`."""
-    rows = np.searchsorted(dataset.starts, steps, side="right") - 1 if field.startswith(EPISODE) else steps
-    return dataset.text(field)[0][rows]
 
 
 def _grade(text: str) -> int:

@@ -11,6 +11,7 @@ from octojax.data.audit.report import Coverage, Finding
 from octojax.data.audit.response import Response, find_response
 from octojax.data.audit.sample import Episodes, sample
 from octojax.data.dataset import SEPARATOR, Dataset
+from octojax.data.steps import text_ids
 from octojax.errors import OctojaxError
 from octojax.robot import RobotSpec
 
@@ -104,5 +105,5 @@ class Inspection:
 
 def _instruction(chosen: Episodes, row: int) -> str:
     dataset, step = chosen.dataset, chosen.stored[[row]]
-    texts = (dataset.text(f)[1][episodes.text_ids(dataset, f, step)[0]] for f in chosen.spec.instruction_fields)
+    texts = (dataset.text(f)[1][text_ids(dataset, f, step)[0]] for f in chosen.spec.instruction_fields)
     return next((text for text in SEPARATOR.join(texts).split(SEPARATOR) if text.strip()), "")

@@ -10,7 +10,7 @@ import numpy as np
 from octojax.codecs.embodiment import slot_name
 from octojax.data.audit.episodes import members
 from octojax.data.audit.report import Finding, Severity, counted, listed
-from octojax.data.audit.sample import Episodes, has_unit, is_motion, lacks_unit
+from octojax.data.audit.sample import Episodes, has_unit, lacks_unit
 from octojax.data.dataset import Dataset
 from octojax.robot import RobotSpec
 from octojax.robot.component import ANGLES, LENGTHS, Component
@@ -63,11 +63,11 @@ def check_slots(everyone: list[Occupant]) -> Iterator[Finding]:
     for one in everyone:
         slots[slot_name(one.spec.name, one.name, one.part)].append(one)
     for slot, sharers in slots.items():
-        if len(sharers) > 1 and is_motion(sharers[0].part):
+        if len(sharers) > 1 and sharers[0].part.motion:
             for severity, check, message in _compare(sharers):
                 yield Finding(severity, f"pool-{check}", f"slot {slot}", message)
     for name in dict.fromkeys(one.name for one in everyone):
-        namesakes = [one for one in everyone if one.name == name and one.part.mode != "unknown" and is_motion(one.part)]
+        namesakes = [one for one in everyone if one.name == name and one.part.mode != "unknown" and one.part.motion]
         if len({one.part.absolute for one in namesakes}) > 1:
             modes = _told(_groups(namesakes, lambda one: one.part.mode))
             message = f"The mode differs: {modes}. Goals and changes take different slots, and so share no output."

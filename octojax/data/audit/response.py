@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from octojax.data.audit.sample import Episodes, is_angle, is_motion, near_a_turn, partner
+from octojax.data.audit.sample import Episodes, is_angle, near_a_turn, partner
 from octojax.robot import RobotSpec, rotations
 from octojax.robot.component import Component
 
@@ -98,7 +98,7 @@ def is_replaced(spec: RobotSpec, name: str) -> bool:
 def find_response(sample: Episodes, name: str) -> Response | str:
     """How the state answers a position, rotation or joint action, or else why that cannot be told."""
     spec, action = sample.spec, sample.spec.action[name]
-    if not is_motion(action):
+    if not action.motion:
         return "Its kind is unknown."
     if (driven := partner(spec, name)) is None:
         return f"The spec declares no absolute state of kind {action.kind} for it."

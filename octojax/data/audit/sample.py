@@ -1,7 +1,6 @@
 """Reads the low-dimensional fields of whole episodes: all of them in chunks, or a bounded sample."""
 
-import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,12 +9,12 @@ import numpy as np
 from octojax.data import idle
 from octojax.data.audit.report import listed
 from octojax.data.dataset import Dataset
+from octojax.data.steps import episode_runs, field_rows
 from octojax.robot import RobotSpec, relabel
 from octojax.robot.component import LENGTHS, Component
 from octojax.robot.spec import select, to_model
 
 TURN = 2 * np.pi
-CHUNK = 1 << 16
 SAMPLE_STEPS = 50_000
 SAMPLE_EPISODES = 32
 """A sample has at least this many episodes, however long they are."""
@@ -51,7 +50,7 @@ class Episodes:
     def poses(self) -> list[np.ndarray]:
         """The state's positions, orientations and joints in model space, each `[n, c]`. There may be none."""
         parts = self.spec.state.items()
-        return [part.to_model(self.state[name]) for name, part in parts if is_motion(part) and part.absolute]
+        return [part.to_model(self.state[name]) for name, part in parts if part.motion and part.absolute]
 
     def moves(self, share: float) -> list[np.ndarray]:
         """For each of the poses, `[n]`: whether it goes on to move by more than this share of its large movements."""
@@ -74,10 +73,6 @@ def exceeds(moves: np.ndarray, share: float) -> np.ndarray:
     return np.asarray((moves > share * idle.large_movement(moves)).any(axis=1))
 
 
-def is_motion(part: Component) -> bool:
-    return part.kind in ("position", "rotation", "joints")
-
-
 def is_angle(part: Component) -> bool:
     """Whether the columns may be angles. Those in an unknown unit are read as radians."""
     if part.kind == "rotation":
@@ -86,7 +81,7 @@ def is_angle(part: Component) -> bool:
 
 
 def has_unit(part: Component) -> bool:
-    return is_angle(part) if part.kind == "rotation" else is_motion(part)
+    return is_angle(part) if part.kind == "rotation" else part.motion
 
 
 def lacks_unit(part: Component) -> bool:
@@ -113,13 +108,6 @@ def partner(spec: RobotSpec, name: str) -> str | None:
     return states[0] if alone else None
 
 
-def field_rows(dataset: Dataset, spec: RobotSpec, rows: np.ndarray | slice) -> Mapping[str, np.ndarray]:
-    """The fields `[n, width]` that hold the state and the action, at some steps."""
-    names = dict.fromkeys(part.field for part in (*spec.state.values(), *spec.action.values()))
-    arrays = {name: dataset.array(name) for name in names}
-    return {name: np.asarray(x[rows]).reshape(-1, int(np.prod(x.shape[1:]))) for name, x in arrays.items()}
-
-
 def _read(dataset: Dataset, spec: RobotSpec, numbers: np.ndarray) -> Episodes:
     starts = dataset.starts[numbers]
     lengths = dataset.starts[numbers + 1] - starts
@@ -138,10 +126,9 @@ def _read(dataset: Dataset, spec: RobotSpec, numbers: np.ndarray) -> Episodes:
 
 def chunks(dataset: Dataset, spec: RobotSpec) -> Iterator[Episodes]:
     """Every step, in order. Infinities are read as NaN."""
-    starts = dataset.starts
-    edges = np.unique([*np.searchsorted(starts, np.arange(0, starts[-1], CHUNK)), np.searchsorted(starts, starts[-1])])
-    for first, end in itertools.pairwise(edges):
-        yield _read(dataset, spec, np.arange(first, end))
+    for run in episode_runs(dataset.starts):
+        if dataset.starts[run.stop] > dataset.starts[run.start]:
+            yield _read(dataset, spec, np.arange(run.start, run.stop))
 
 
 def sample(dataset: Dataset, spec: RobotSpec) -> Episodes:
