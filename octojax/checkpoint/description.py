@@ -5,6 +5,7 @@ from typing import Any, Self
 from octojax.codecs.embodiment import Embodiment
 from octojax.codecs.images import Augmentation
 from octojax.codecs.normalizer import Method
+from octojax.data.familiar import checksum
 from octojax.errors import OctojaxError
 from octojax.models.base import Model
 from octojax.models.config import ModelConfig
@@ -54,6 +55,8 @@ class Description(Record):
     text_width: int | None = None
     """For a model that takes language as ready embeddings of this width, and has no encoder to make them."""
     provenance: Provenance = Provenance()
+    familiar: dict[str, tuple[int, ...] | None] = {}
+    """Checksums of the instructions that each robot was trained on, where they are known."""
     exported: bool = False
     """Whether the folder also holds sample outputs, which loading must reproduce."""
 
@@ -64,6 +67,11 @@ class Description(Record):
                 f"{origin} has format version {version}, and this octojax reads {FORMAT_VERSION}. Upgrade it."
             )
         return cls.parse(stored, origin)
+
+    def saw(self, robot: str, instruction: str) -> bool | None:
+        """Whether training gave one of `robots` this instruction, if that is known."""
+        known = self.familiar.get(self.robots[robot].spec.name)
+        return None if known is None or not instruction else checksum(instruction) in known
 
     def blueprint(self, precision: Precision) -> Blueprint[Model]:
         dtype = compute_dtype(precision, self.model.width)

@@ -10,7 +10,7 @@ from octojax.errors import OctojaxError
 from octojax.schema import read_yaml
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Letter case, spacing and a final full stop don't make another instruction."""
     return " ".join(text.casefold().split()).rstrip(".")
 
@@ -25,8 +25,8 @@ def read_paraphrases(path: str, instructions: Sequence[str]) -> dict[str, list[s
         others = [others] if isinstance(others, str) else others
         if not isinstance(others, list) or not all(isinstance(item, str) and item.strip() for item in [text, *others]):
             raise OctojaxError(f"{path}: the entry {text!r} must be an instruction with a list of other wordings.")
-        table.setdefault(_plain(text), []).extend(" ".join(other.split()) for other in others)
-    found = {text: others for text in instructions if (others := table.get(_plain(text)))}
+        table.setdefault(plain(text), []).extend(" ".join(other.split()) for other in others)
+    found = {text: others for text in instructions if (others := table.get(plain(text)))}
     if not found:
         raise OctojaxError(f"None of the {len(table)} instructions in {path} occurs in the data.")
     return found

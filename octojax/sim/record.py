@@ -1,12 +1,16 @@
 """Records the scripted experts as RLDS."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from octojax.console import track
 from octojax.data.rlds import write_rlds
+from octojax.errors import OctojaxError
+from octojax.robot.registry import load_robot
 from octojax.sim import expert
 from octojax.sim.env import Tabletop
 from octojax.sim.robots import ROBOTS
@@ -17,40 +21,54 @@ EVALUATION_SEEDS = 1 << 40
 
 _SLIP = 0.008  # metres
 _FUMBLE = 0.04
+_DRIFT, _PERSISTENCE = 0.3, 0.8  # of a full Meta-World command, and from one step to the next
+_LINGER = 10  # Meta-World's successes come well short of the goal
+_ATTEMPTS = 50
 
 
 def demonstrate(env: Tabletop, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """One successful episode.
+    """One successful episode in the built-in world."""
+    return _demonstrate(env, rng, partial(_slip, env, rng))
 
-    The action recorded is the expert's. The one carried out slips a little and now and then fumbles the gripper,
-    so that the data shows how to recover.
+
+def _demonstrate(
+    env: Any, rng: np.random.Generator, disturb: Callable[[np.ndarray], np.ndarray], linger: int = 0
+) -> dict[str, np.ndarray]:
+    """One successful episode of an environment that has an `expert_action`, and up to `linger` steps after it.
+
+    The action recorded is the expert's. The one carried out is disturbed, so that the data shows how to recover.
     """
-    while True:
+    for _ in range(_ATTEMPTS):
         observation, info = env.reset(seed=int(rng.integers(EVALUATION_SEEDS)))
-        observations, actions, done = [], [], False
-        while not done:
+        instruction, observations, actions = info["instruction"], [], []
+        ended, truncated, success = 0, False, False
+        while ended <= linger and not truncated:
             observations.append(observation)
             actions.append(env.expert_action())
-            observation, _, terminated, truncated, info = env.step(env.action_for(_disturb(env, actions[-1], rng)))
-            done = terminated or truncated
-        if info["success"]:
+            observation, _, terminated, truncated, info = env.step(disturb(actions[-1]))
+            success = success if ended else info["success"]
+            ended += bool(ended or terminated)
+        if success:
             break
+    else:
+        raise OctojaxError(f"The expert failed {_ATTEMPTS} times in a row to {instruction}.")
     last = np.arange(len(actions)) == len(actions) - 1
     return {
         **{f"observation/{name}": np.stack([step[name] for step in observations]) for name in observation},
         "action": np.stack(actions),
-        "language_instruction": np.full(len(actions), info["instruction"]),
+        "language_instruction": np.full(len(actions), instruction),
         "reward": last.astype(np.float32),
         "is_terminal": last,
     }
 
 
-def _disturb(env: Tabletop, action: np.ndarray, rng: np.random.Generator) -> list[expert.Command]:
+def _slip(env: Tabletop, rng: np.random.Generator, action: np.ndarray) -> np.ndarray:
+    """The tools slip a little, and now and then fumble."""
     commands = []
     for goal, close in env.commands_for(action):
         x, y, z = (goal + rng.normal(0, _SLIP, 3)).tolist()
         commands.append(expert.Command((x, y, z), close != (rng.random() < _FUMBLE)))
-    return commands
+    return env.action_for(commands)
 
 
 def record(path: str | Path, robot: str, episodes: int, skills: Sequence[Skill] = SKILLS, seed: int = 0) -> Path:
@@ -59,3 +77,19 @@ def record(path: str | Path, robot: str, episodes: int, skills: Sequence[Skill] 
     spec, rng = envs[0].robot.spec, np.random.default_rng([seed, list(ROBOTS).index(robot)])
     numbers = track(range(episodes), f"Recording {robot}")
     return write_rlds(path, spec.name, (demonstrate(envs[number % len(envs)], rng) for number in numbers), spec)
+
+
+def record_metaworld(path: str | Path, task: str, episodes: int, seed: int = 0) -> Path:
+    """Writes a dataset of one Meta-World task, and returns the folder with its shards."""
+    from octojax.sim.adapters.metaworld import TASKS, MetaWorld
+
+    env, drift = MetaWorld(task), np.zeros(4)
+    rng = np.random.default_rng([seed, TASKS.index(task)])
+
+    def drifting(action: np.ndarray) -> np.ndarray:
+        drift[:3] = _PERSISTENCE * drift[:3] + rng.normal(0, _DRIFT * (1 - _PERSISTENCE**2) ** 0.5, 3)
+        return np.clip(action + drift, -1, 1)
+
+    with env:
+        shown = (_demonstrate(env, rng, drifting, _LINGER) for _ in track(range(episodes), f"Recording {task}"))
+        return write_rlds(path, f"metaworld_{task.replace('-', '_')}", shown, load_robot("metaworld"))

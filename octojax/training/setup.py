@@ -9,6 +9,7 @@ from octojax.checkpoint.description import Description, Provenance
 from octojax.checkpoint.place import Place
 from octojax.checkpoint.store import Checkpoint
 from octojax.console import say, stdout
+from octojax.data.familiar import familiar
 from octojax.data.heritage import Inherited, for_co_training
 from octojax.data.mixture import Mixture
 from octojax.nn.t5 import FrozenT5
@@ -27,6 +28,7 @@ def describe(
     encoder = data.language.encoder or (base.provenance.text_encoder if base else None)
     if encoder and Path(encoder).is_dir():  # a checkpoint may be shared, and the path is its user's own business
         encoder = Path(encoder).name
+    earlier = dict.fromkeys(body.spec.name for body in base.robots.values()) | base.familiar if base else {}
     return Description(
         model=config.model,
         layout=layout,
@@ -34,6 +36,7 @@ def describe(
         augmentation={name: data.augmentation(name) for name in (*layout.cameras, *layout.depths)},
         tokenizer=mixture.text.definition,
         text_encoder=text_encoder.config if text_encoder else None,
+        familiar=familiar(mixture, earlier),
         provenance=Provenance(
             origin=f"a checkpoint that was trained on {', '.join(base.robots)}" if base else "",
             batch_size=config.batch_size,

@@ -1,0 +1,5 @@
+"""The command that compares two policies' trials."""
+
+import typer
+
+app = typer.Typer()

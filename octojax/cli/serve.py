@@ -1,0 +1,5 @@
+"""The command that serves a policy."""
+
+import typer
+
+app = typer.Typer()

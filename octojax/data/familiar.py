@@ -1,0 +1,40 @@
+"""Which instructions each robot was trained on, so that evaluation can tell seen tasks from unseen ones."""
+
+import zlib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from octojax.data.prompts import plain
+
+if TYPE_CHECKING:
+    from octojax.data.mixture import Mixture
+    from octojax.data.source import Source
+
+Familiar = Mapping[str, tuple[int, ...] | None]
+"""Checksums by robot, since a checkpoint may be shared and the words are its user's. None where there are too many."""
+
+_MOST = 2000
+
+
+def checksum(instruction: str) -> int:
+    return zlib.crc32(plain(instruction).encode())
+
+
+def _of_source(source: "Source") -> set[int] | None:
+    if len(source.instructions) > _MOST:
+        return None
+    firsts, counts = source.steps["wordings"][np.repeat(source.train.episodes, source.steps["lengths"])].T
+    runs = np.zeros(len(source.instructions), int)
+    runs[firsts] = counts
+    return {checksum(text) for first, count in enumerate(runs) for text in source.instructions[first : first + count]}
+
+
+def familiar(mixture: "Mixture", earlier: Familiar) -> dict[str, tuple[int, ...] | None]:
+    """Those of the training episodes, with the `earlier` ones of a checkpoint that is fine-tuned."""
+    known = dict(earlier)
+    for source, body in zip(mixture.sources, mixture.embodiments, strict=True):
+        old, new = known.get(body.spec.name, ()), _of_source(source)
+        known[body.spec.name] = None if old is None or new is None else tuple(sorted({*old, *new}))
+    return known
