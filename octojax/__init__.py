@@ -16,13 +16,32 @@ if TYPE_CHECKING:
 
     from octojax.data.recording import Recorder
     from octojax.policy import Policy
+    from octojax.policy.executor import Executor
     from octojax.policy.export import export, import_octo
     from octojax.recipes.resolve import Data, Recipe
     from octojax.schema import Precision
+    from octojax.sim.closed_loop import roll_out
     from octojax.types import Batch
 
-__all__ = ["OctojaxError", "Recorder", "batches", "export", "finetune", "import_octo", "load", "train"]
-_ELSEWHERE = {"Recorder": "data.recording", "export": "policy.export", "import_octo": "policy.export"}
+__all__ = [
+    "Executor",
+    "OctojaxError",
+    "Recorder",
+    "batches",
+    "export",
+    "finetune",
+    "import_octo",
+    "load",
+    "roll_out",
+    "train",
+]
+_ELSEWHERE = {
+    "Executor": "policy.executor",
+    "Recorder": "data.recording",
+    "export": "policy.export",
+    "import_octo": "policy.export",
+    "roll_out": "sim.closed_loop",
+}
 
 
 def __getattr__(name: str) -> Any:

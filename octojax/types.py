@@ -41,6 +41,13 @@ class Batch(NamedTuple):
     source: Array  # [B] int32 position in the mixture
 
 
+class Guide(NamedTuple):
+    """A chunk that a new one should agree with."""
+
+    chunk: Array  # [B, H, A] normalized
+    weights: Array  # [B, H, A] from 0, for no pull, to 1
+
+
 class Term(NamedTuple):
     """One named loss as sums and counts, so that masked means survive accumulation and sharding."""
 

@@ -15,7 +15,8 @@ import octojax
 from octojax.evaluate.rates import Rate
 from octojax.sim import ROBOTS, SKILLS
 from octojax.sim.record import record
-from octojax.sim.suite import STANDARD_SKILL, run_suite
+from octojax.sim.suite import run_suite
+from octojax.sim.tasks import STANDARD_SKILL
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("out", type=Path, help="run again, it carries on where it stopped")

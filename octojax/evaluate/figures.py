@@ -1,8 +1,11 @@
-"""Pictures of a run: its curves, and its rollouts as a GIF."""
+"""Pictures of a run: its curves, and its rollouts as videos or a GIF."""
 
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from pathlib import Path
 
+import av
+import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 
@@ -26,6 +29,17 @@ def plot_curves(lines: Sequence[Mapping[str, float]], path: Path) -> None:
     axes.grid(alpha=0.3)
     axes.legend()
     figure.savefig(path, dpi=120)
+
+
+def save_video(frames: Sequence[np.ndarray], rate_hz: float, path: Path) -> None:
+    """RGB frames `[height, width, 3]` as H.264."""
+    path.parent.mkdir(exist_ok=True)
+    with av.open(path.absolute(), "w") as file:
+        stream = file.add_stream("libx264", Fraction(rate_hz).limit_denominator(100), {"preset": "veryfast"})
+        stream.height, stream.width = (side + side % 2 for side in frames[0].shape[:2])
+        for frame in frames:
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        file.mux(stream.encode())
 
 
 def save_gif(grid: Sequence[Sequence[Episode]], path: Path) -> None:

@@ -6,6 +6,8 @@ from typing import Protocol
 
 import jax
 
+from octojax.types import Guide
+
 Denoise = Callable[[jax.Array, jax.Array], jax.Array]
 """Noisy chunks `[..., H, A]` and their times `[...]` to a prediction `[..., H, A]`."""
 
@@ -16,8 +18,11 @@ class Head(Protocol):
     def loss(self, context: jax.Array, actions: jax.Array, keys: jax.Array) -> jax.Array:
         """The loss `[B, T, H, A]` of each value in `actions`, given `context` `[B, T, width]`."""
 
-    def sample(self, context: jax.Array, mask: jax.Array, keys: jax.Array) -> jax.Array:
-        """Chunks `[B, H, A]` from `context` `[B, width]`. `mask` `[B, A]` marks the columns that the robot has."""
+    def sample(self, context: jax.Array, mask: jax.Array, keys: jax.Array, guide: Guide | None = None) -> jax.Array:
+        """Chunks `[B, H, A]` from `context` `[B, width]`. `mask` `[B, A]` marks the columns that the robot has.
+
+        Only a head whose config is `guidable` is given a guide.
+        """
 
 
 def _draw(

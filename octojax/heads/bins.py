@@ -8,6 +8,7 @@ from flax import nnx
 from octojax.codecs.normalizer import ACTION_RANGE
 from octojax.heads.config import BinsConfig
 from octojax.heads.mlp import ResidualMlp
+from octojax.types import Guide
 
 
 class BinsHead(nnx.Module):
@@ -19,7 +20,7 @@ class BinsHead(nnx.Module):
         nearest = jnp.round((jnp.clip(actions, -ACTION_RANGE, ACTION_RANGE) + ACTION_RANGE) / self.spacing)
         return optax.softmax_cross_entropy_with_integer_labels(self.mlp(context), nearest.astype(int))
 
-    def sample(self, context: jax.Array, mask: jax.Array, keys: jax.Array) -> jax.Array:
+    def sample(self, context: jax.Array, mask: jax.Array, keys: jax.Array, guide: Guide | None = None) -> jax.Array:
         logits = self.mlp(context)
         # argmax would turn NaN logits into the lowest bin, which is a motion.
         return jnp.where(jnp.isfinite(logits).all(-1), logits.argmax(-1) * self.spacing - ACTION_RANGE, jnp.nan)

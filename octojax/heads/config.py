@@ -1,6 +1,6 @@
 """The settings of each kind of head."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -10,10 +10,13 @@ from octojax.schema import Record
 class MlpConfig(Record):
     width: PositiveInt = 256
     blocks: NonNegativeInt = 3
+    guidable: ClassVar[bool] = False
+    """Whether sampling can be steered toward another chunk."""
 
 
 class DiffusionConfig(MlpConfig):
     kind: Literal["diffusion"] = "diffusion"
+    guidable = True
     levels: PositiveInt = 20
     sampler: Literal["ddpm", "ddim"] = "ddpm"
     steps: PositiveInt | None = None
@@ -28,6 +31,7 @@ class DiffusionConfig(MlpConfig):
 
 class FlowConfig(MlpConfig):
     kind: Literal["flow"] = "flow"
+    guidable = True
     steps: PositiveInt = 10
 
 

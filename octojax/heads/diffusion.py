@@ -14,8 +14,9 @@ from flax import nnx
 from octojax.codecs.normalizer import ACTION_RANGE
 from octojax.heads.base import Denoise, normal, uniform
 from octojax.heads.config import DiffusionConfig
+from octojax.heads.guidance import steer
 from octojax.heads.mlp import MlpDenoiser
-from octojax.types import Array
+from octojax.types import Array, Guide
 
 
 def cosine_betas(levels: int) -> np.ndarray:
@@ -64,6 +65,16 @@ def ddim(denoise: Denoise, mask: jax.Array, keys: jax.Array, betas: np.ndarray, 
     return jax.lax.scan(step, normal(keys, mask.shape, draw=0), (levels, signals, np.append(signals[1:], 1)))[0]
 
 
+def guided(denoise: Denoise, guide: Guide, betas: np.ndarray, x: jax.Array, level: jax.Array) -> jax.Array:
+    """Predicted noise that also leads toward the guide. It moves the clean estimate as far as a flow's guidance."""
+    power = jnp.asarray(np.cumprod(1 - betas))[level][:, None, None]
+    signal, noise = power**0.5, (1 - power) ** 0.5
+    prediction, pull = steer(
+        lambda x: denoise(x, level), lambda x, eps: _clip((x - noise * eps) / signal), x, signal, noise, guide
+    )
+    return prediction - signal * pull
+
+
 class DiffusionHead(nnx.Module):
     def __init__(self, config: DiffusionConfig, context: int, chunk: tuple[int, int], rngs: nnx.Rngs) -> None:
         self.config, self.chunk = config, chunk
@@ -72,7 +83,8 @@ class DiffusionHead(nnx.Module):
     def loss(self, context: jax.Array, actions: jax.Array, keys: jax.Array) -> jax.Array:
         return diffusion_loss(partial(self.denoiser, context), actions, keys, cosine_betas(self.config.levels))
 
-    def sample(self, context: jax.Array, mask: jax.Array, keys: jax.Array) -> jax.Array:
+    def sample(self, context: jax.Array, mask: jax.Array, keys: jax.Array, guide: Guide | None = None) -> jax.Array:
         config, mask = self.config, jnp.broadcast_to(mask[:, None], (len(mask), *self.chunk))
-        arguments = partial(self.denoiser, context), mask, keys, cosine_betas(config.levels)
+        denoise, betas = partial(self.denoiser, context), cosine_betas(config.levels)
+        arguments = partial(guided, denoise, guide, betas) if guide else denoise, mask, keys, betas
         return ddpm(*arguments) if config.sampler == "ddpm" else ddim(*arguments, config.steps or config.levels)

@@ -8,7 +8,9 @@ from flax import nnx
 
 from octojax.heads.base import Denoise, normal, uniform
 from octojax.heads.config import FlowConfig
+from octojax.heads.guidance import steer
 from octojax.heads.mlp import MlpDenoiser
+from octojax.types import Guide
 
 
 def flow_loss(velocity: Denoise, actions: jax.Array, keys: jax.Array) -> jax.Array:
@@ -28,6 +30,13 @@ def euler(velocity: Denoise, mask: jax.Array, keys: jax.Array, steps: int) -> ja
     return jax.lax.scan(step, noise, jnp.arange(steps, 0, -1) / steps)[0]
 
 
+def guided(velocity: Denoise, guide: Guide, x: jax.Array, time: jax.Array) -> jax.Array:
+    """A velocity that also leads toward the guide. The pull is subtracted, because time runs backward."""
+    t = time[:, None, None]
+    prediction, pull = steer(lambda x: velocity(x, time), lambda x, v: x - t * v, x, 1 - t, t, guide)
+    return prediction - pull
+
+
 class FlowHead(nnx.Module):
     def __init__(self, config: FlowConfig, context: int, chunk: tuple[int, int], rngs: nnx.Rngs) -> None:
         self.config, self.chunk = config, chunk
@@ -36,6 +45,7 @@ class FlowHead(nnx.Module):
     def loss(self, context: jax.Array, actions: jax.Array, keys: jax.Array) -> jax.Array:
         return flow_loss(partial(self.denoiser, context), actions, keys)
 
-    def sample(self, context: jax.Array, mask: jax.Array, keys: jax.Array) -> jax.Array:
+    def sample(self, context: jax.Array, mask: jax.Array, keys: jax.Array, guide: Guide | None = None) -> jax.Array:
         mask = jnp.broadcast_to(mask[:, None], (len(mask), *self.chunk))
-        return euler(partial(self.denoiser, context), mask, keys, self.config.steps)
+        velocity = partial(self.denoiser, context)
+        return euler(partial(guided, velocity, guide) if guide else velocity, mask, keys, self.config.steps)

@@ -6,6 +6,7 @@ from flax import nnx
 
 from octojax.heads.config import RegressionConfig
 from octojax.heads.mlp import ResidualMlp
+from octojax.types import Guide
 
 
 class RegressionHead(nnx.Module):
@@ -17,5 +18,5 @@ class RegressionHead(nnx.Module):
         error = self.mlp(context) - actions
         return jnp.abs(error) if self.config.kind == "l1" else error**2
 
-    def sample(self, context: jax.Array, mask: jax.Array, keys: jax.Array) -> jax.Array:
+    def sample(self, context: jax.Array, mask: jax.Array, keys: jax.Array, guide: Guide | None = None) -> jax.Array:
         return self.mlp(context)

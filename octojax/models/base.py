@@ -4,7 +4,7 @@ from typing import Protocol
 
 import jax
 
-from octojax.types import Batch, Observation, Task, Term
+from octojax.types import Batch, Guide, Observation, Task, Term
 
 
 class Model(Protocol):
@@ -13,5 +13,7 @@ class Model(Protocol):
     def loss(self, batch: Batch, keys: jax.Array) -> dict[str, Term]:
         """Training minimizes the sum of these terms' masked means."""
 
-    def sample(self, observation: Observation, task: Task, mask: jax.Array, keys: jax.Array) -> jax.Array:
+    def sample(
+        self, observation: Observation, task: Task, mask: jax.Array, keys: jax.Array, guide: Guide | None = None
+    ) -> jax.Array:
         """Normalized chunks `[B, H, A]` from the latest step on. `mask` `[B, A]` marks the robot's columns."""

@@ -21,7 +21,7 @@ from octojax.nn.products import Dense
 from octojax.nn.stem import Stem
 from octojax.nn.tokens import Tokens
 from octojax.nn.transformer import Transformer
-from octojax.types import Batch, Layout, Observation, Task, Term
+from octojax.types import Batch, Guide, Layout, Observation, Task, Term
 
 _READOUT_BRANCH = 1
 
@@ -151,5 +151,7 @@ class Octo(nnx.Module):
         losses = self.head.loss(self.read(batch.observation, batch.task), _keep(mask, batch.actions), keys)
         return {"action": Term(_keep(mask, losses).sum((1, 2, 3)), mask.sum((1, 2, 3)))}
 
-    def sample(self, observation: Observation, task: Task, mask: jax.Array, keys: jax.Array) -> jax.Array:
-        return self.head.sample(self.read(observation, task)[:, -1], mask, keys)
+    def sample(
+        self, observation: Observation, task: Task, mask: jax.Array, keys: jax.Array, guide: Guide | None = None
+    ) -> jax.Array:
+        return self.head.sample(self.read(observation, task)[:, -1], mask, keys, guide)

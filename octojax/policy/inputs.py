@@ -60,6 +60,16 @@ class InputWriter:
                 out.state[row, t] = self._body.encode_state(state.astype(np.float32))
                 out.state_mask[row, t] = self._body.state.mask
 
+    def checked(self, observation: RawObservation, state: bool = True) -> RawObservation:
+        """A copy of the fields that the policy reads, since a driver may write its next frame over this one."""
+        body, spec = self._body, self._body.spec
+        values = {spec.cameras[name].field: self._pixels(observation, slot) for slot, name in body.cameras.items()}
+        if state:
+            values |= {spec.depths[name].field: self._depth(observation, slot) for slot, name in body.depths.items()}
+            self._state(observation, spec.state if body.state.columns else spec.anchors)
+            values |= {field: _value(observation, field) for field in body.state_fields}
+        return {field.removeprefix("observation/"): None if x is None else x.copy() for field, x in values.items()}
+
     def anchors(self, observations: Sequence[RawObservation]) -> dict[str, np.ndarray]:
         """The model-space state `[B, n]` that actions are relative to, whether or not the model sees it."""
         states = [self._state(observation, self._body.spec.anchors) for observation in observations]
@@ -85,25 +95,34 @@ class InputWriter:
             for slot in body.cameras:
                 task.goal_masks[slot][row] = self._write_image(goal, slot, task.goals[slot][row])
 
-    def _write_image(self, observation: RawObservation, slot: str, out: np.ndarray) -> bool:
-        """Returns whether the camera is present."""
+    def _pixels(self, observation: RawObservation, slot: str) -> np.ndarray | None:
+        """None for an optional camera that is absent."""
         camera = self._body.spec.cameras[self._body.cameras[slot]]
         pixels = _value(observation, camera.field)
         if pixels is None and camera.optional:
-            return False
+            return None
         if pixels is None or pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
             raise _refuse(camera.field, "uint8 [height, width, 3]", pixels)
-        if camera.optional and images.is_blank(pixels):
+        return None if camera.optional and images.is_blank(pixels) else pixels
+
+    def _write_image(self, observation: RawObservation, slot: str, out: np.ndarray) -> bool:
+        """Returns whether the camera is present."""
+        camera = self._body.spec.cameras[self._body.cameras[slot]]
+        if (pixels := self._pixels(observation, slot)) is None:
             return False
         self._prepare(camera.upright(pixels), out, self._boxes[slot], camera.colour == "bgr")
         return True
 
-    def _write_depth(self, observation: RawObservation, slot: str, out: np.ndarray) -> None:
+    def _depth(self, observation: RawObservation, slot: str) -> np.ndarray:
         camera = self._body.spec.depths[self._body.depths[slot]]
         depth = _value(observation, camera.field)
         if depth is None or depth.ndim < 2 or depth.shape[2:] not in ((), (1,)) or not depth.size:
             raise _refuse(camera.field, f"[height, width] in {camera.unit}", depth)
-        images.prepare_depth(camera.upright(depth.reshape(depth.shape[:2])), out, self._boxes[slot], camera.unit_size)
+        return depth.reshape(depth.shape[:2])
+
+    def _write_depth(self, observation: RawObservation, slot: str, out: np.ndarray) -> None:
+        camera = self._body.spec.depths[self._body.depths[slot]]
+        images.prepare_depth(camera.upright(self._depth(observation, slot)), out, self._boxes[slot], camera.unit_size)
 
     def _state(self, observation: RawObservation, parts: Mapping[str, Component]) -> dict[str, np.ndarray]:
         fields = {}

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from octojax.checkpoint.description import Description
 from octojax.codecs.embodiment import Embodiment
+from octojax.codecs.normalizer import ACTION_RANGE
 from octojax.codecs.text import TextCodec
 from octojax.errors import OctojaxError, suggest
 from octojax.models.base import Model
@@ -17,25 +19,41 @@ from octojax.policy.inputs import InputWriter, RawObservation
 from octojax.robot import relative
 from octojax.robot.spec import GrippersOpen
 from octojax.schema import Precision
-from octojax.types import Array, Batch, Observation, Task
+from octojax.types import Array, Batch, Guide, Observation, Task
 
 History = RawObservation | Sequence[RawObservation]
 Chunk = np.ndarray | dict[str, np.ndarray]
 
 
-def sampler(blueprint: Blueprint[Model], weights: Weights) -> Callable[[Observation, Task, Array, int], jax.Array]:
-    """`Model.sample` as one compiled call that takes a seed."""
+class Request(NamedTuple):
+    history: Sequence[RawObservation]
+    instruction: str | None
+    goal: RawObservation | None
+    seed: int
+    guide: Guide | None = None
+    """Model-space actions `[H, a]` to agree with, and their weights `[H]`."""
+
+
+def sampler(blueprint: Blueprint[Model], weights: Weights) -> Callable[..., jax.Array]:
+    """`Model.sample` as one compiled call that takes a seed, or one for each row."""
     blueprint.bind(weights)  # a missing or misshapen weight fails now, and not at the first prediction
 
-    def sample(weights: Weights, observation: Observation, task: Task, mask: jax.Array, seed: int) -> jax.Array:
-        keys = jax.random.split(jax.random.key(seed), len(mask))
-        return blueprint.bind(weights).sample(observation, task, mask, keys)
+    def sample(
+        weights: Weights, observation: Observation, task: Task, mask: Array, seed: Array, guide: Guide | None = None
+    ) -> jax.Array:
+        keys = jax.vmap(jax.random.key)(seed) if seed.ndim else jax.random.split(jax.random.key(seed), len(mask))
+        return blueprint.bind(weights).sample(observation, task, mask, keys, guide)
 
     return partial(jax.jit(sample), blueprint.for_inference(weights))
 
 
 def _listed(history: History) -> Sequence[RawObservation]:
     return [history] if isinstance(history, Mapping) else history
+
+
+def _require_finite(*arrays: np.ndarray) -> None:
+    if not all(np.isfinite(values).all() for values in arrays):
+        raise OctojaxError("The model's output is not a valid action, so there is none to take.")
 
 
 class Policy:
@@ -49,7 +67,8 @@ class Policy:
         self.description, self._text_encoder = description, text_encoder
         text = TextCodec(description.tokenizer)
         self._writers = {name: InputWriter(description, body, text) for name, body in description.robots.items()}
-        self._calls = 0
+        first, *others = description.robots.values()
+        self._calls, self._several = 0, any(body != first for body in others)
         self._sample = sampler(description.blueprint(precision), weights)
 
     @property
@@ -58,7 +77,7 @@ class Policy:
 
     def rate_hz(self, robot: str | None = None) -> float | None:
         """The rate at which to take the actions and to space a history, or None if the data never said."""
-        return self.robots[self._choose(robot)].spec.control_hz
+        return self.robots[self.choose(robot)].spec.control_hz
 
     def predict(
         self,
@@ -101,19 +120,73 @@ class Policy:
         grippers_open: GrippersOpen | None = None,
     ) -> Chunk:
         """`predict` for B episodes of one robot at once, giving `[B, H, width]`."""
-        body = self.robots[robot := self._choose(robot)]
-        batch = self.prepare(observations, instructions, goals, robot)
-        anchors = self._writers[robot].anchors([_listed(history)[-1] for history in observations])
-        task = self._text_encoder(batch.task) if self._text_encoder else batch.task
+        batch = self.prepare(observations, instructions, goals, robot := self.choose(robot))
         seed, self._calls = self._calls if seed is None else seed, self._calls + 1
-        mask = np.tile(body.action.mask, (len(observations), 1))
-        actions = body.action.decode(np.asarray(self._sample(batch.observation, task, mask, seed)))
-        fields = body.spec.actions_to_robot(relative.add(body.spec, actions, anchors), grippers_open)
-        if not all(np.isfinite(values).all() for values in (actions, *fields.values())):
-            raise OctojaxError("The model's output is not a valid action, so there is none to take.")
+        return self.commands(self._plan(batch, observations, robot, seed), robot, grippers_open)
+
+    def plan(self, requests: Sequence[Request], robot: str | None = None, rows: int = 0) -> np.ndarray:
+        """Model-space chunks `[B, H, a]` that are relative to no state. Each depends on its own request alone.
+
+        The model is given at least `rows` rows, so that batches of several sizes can share one compiled program.
+        """
+        histories, instructions, goals, seeds, guides = zip(*requests, strict=True)
+        batch = self.prepare(histories, instructions, goals, robot := self.choose(robot))
+        guide = Guide(*map(np.stack, zip(*guides, strict=True))) if any(guides) else None
+        return self._plan(batch, histories, robot, np.array(seeds, np.uint32), guide, rows)
+
+    def commands(self, actions: np.ndarray, robot: str | None, grippers_open: GrippersOpen | None = None) -> Chunk:
+        """Model-space chunks `[B, H, a]` in the robot's own units and within its limits."""
+        fields = self.robots[self.choose(robot)].spec.actions_to_robot(actions, grippers_open)
+        _require_finite(*fields.values())
         if len(fields) == 1:
             return fields.popitem()[1]
         return {field.removeprefix("action/"): values for field, values in fields.items()}
+
+    def sample(
+        self, observation: Observation, task: Task, mask: np.ndarray, seed: Array, guide: Guide | None = None
+    ) -> np.ndarray:
+        """Normalized chunks `[B, H, A]` from prepared tensors. `mask` `[B, A]` marks each row's robot's columns."""
+        if guide:
+            self.check_guidable()
+        task = self._text_encoder(task) if self._text_encoder else task
+        return np.asarray(self._sample(observation, task, mask, seed, guide))
+
+    def _plan(
+        self,
+        batch: Batch,
+        histories: Sequence[History],
+        robot: str,
+        seed: Array,
+        guide: Guide | None = None,
+        rows: int = 0,
+    ) -> np.ndarray:
+        spec, codec = self.robots[robot].spec, self.robots[robot].action
+        anchors = self._writers[robot].anchors([_listed(history)[-1] for history in histories])
+        if guide:
+            weights = (guide.weights[..., None] * codec.mask).astype(np.float32)
+            wanted = codec.encode(relative.subtract(spec, guide.chunk, anchors))
+            guide = Guide(np.clip(wanted, -ACTION_RANGE, ACTION_RANGE), weights)
+        inputs = batch.observation, batch.task, np.tile(codec.mask, (size := len(histories), 1)), seed, guide
+        if rows > size:
+            inputs = jax.tree.map(lambda x: x[np.arange(rows) % size], inputs)
+        _require_finite(actions := codec.decode(self.sample(*inputs)[:size]))
+        return relative.add(spec, actions, anchors)
+
+    def check_guidable(self) -> None:
+        if not (head := self.description.model.head).guidable:
+            raise OctojaxError(f"Real-time chunking steers a flow or diffusion head, and this policy's is {head.kind}.")
+
+    def checked(self, observation: RawObservation, robot: str | None = None) -> RawObservation:
+        """A copy of the fields that the policy reads. It raises what `predict` would."""
+        return self._writers[self.choose(robot)].checked(observation)
+
+    def checked_task(
+        self, instruction: str | None, goal: RawObservation | None, robot: str | None = None
+    ) -> RawObservation | None:
+        """A copy of the goal, if there is one. It raises what `predict` would."""
+        writer = self._writers[self.choose(robot)]
+        writer.write_task(self.description.layout.blank(1), 0, instruction, goal)
+        return None if goal is None else writer.checked(goal, state=False)
 
     def prepare(
         self,
@@ -123,7 +196,7 @@ class Policy:
         robot: str | None = None,
     ) -> Batch:
         """Exactly what the model is shown for these inputs."""
-        size, writer = len(observations), self._writers[self._choose(robot)]
+        size, writer = len(observations), self._writers[self.choose(robot)]
         instructions = [None] * size if instructions is None else instructions
         goals = [None] * size if goals is None else goals
         if isinstance(instructions, str) or not size == len(instructions) == len(goals) > 0:
@@ -134,9 +207,9 @@ class Policy:
             writer.write_task(batch, row, instructions[row], goals[row])
         return batch
 
-    def _choose(self, robot: str | None) -> str:
-        first, *others = self.robots.values()
-        if robot is None and any(body != first for body in others):
+    def choose(self, robot: str | None) -> str:
+        """The name in `robots` that is meant. None will do if there is only one robot."""
+        if robot is None and self._several:
             raise OctojaxError(f"This policy drives several robots. Pass robot=, one of: {', '.join(self.robots)}.")
         if robot is not None and robot not in self.robots:
             raise OctojaxError(f"This policy has no robot '{robot}'. {suggest(robot, self.robots)}")

@@ -101,6 +101,18 @@ class Component(Record):
         return self.kind in ("position", "rotation", "joints")
 
     @property
+    def orientation(self) -> bool:
+        """Whether model space holds the first two columns of a rotation matrix."""
+        return self.kind == "rotation" and self.form != "unknown" and self.model_size == rotations.SIZES["six_d"]
+
+    @property
+    def can_hold_still(self) -> bool:
+        """Whether repeating an absolute command, or zeros for a differential one, is known to stop the motion."""
+        if self.differential:
+            return self.form != "unknown" or self.model_size <= 3
+        return self.absolute and (self.mode is not None or self.kind != "unknown")
+
+    @property
     def relative_gripper(self) -> bool:
         return self.kind == "gripper" and self.mode == "delta"
 

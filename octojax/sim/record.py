@@ -21,7 +21,7 @@ EVALUATION_SEEDS = 1 << 40
 
 _SLIP = 0.008  # metres
 _FUMBLE = 0.04
-_DRIFT, _PERSISTENCE = 0.3, 0.8  # of a full Meta-World command, and from one step to the next
+_DRIFT, _PERSISTENCE = 0.15, 0.8  # of a full Meta-World command, and from one step to the next
 _LINGER = 10  # Meta-World's successes come well short of the goal
 _ATTEMPTS = 50
 

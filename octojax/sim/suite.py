@@ -6,14 +6,11 @@ compared across releases, and a test pins its scenes and its rules.
 
 from functools import partial
 
-from octojax.errors import OctojaxError
 from octojax.evaluate.rollout import Episode, rollouts
 from octojax.policy import Policy
 from octojax.sim.env import Tabletop
 from octojax.sim.record import EVALUATION_SEEDS
-from octojax.sim.tasks import Skill
-
-STANDARD_SKILL: Skill = "place"
+from octojax.sim.tasks import STANDARD_SKILL, Skill
 
 
 def run_suite(
@@ -22,7 +19,6 @@ def run_suite(
     """With `swap`, the policy hears the next scene's instruction, and is still judged by this scene's own."""
     make_env = partial(Tabletop, robot, skill, "rgb_array")
     env, seeds = make_env(), range(EVALUATION_SEEDS, EVALUATION_SEEDS + scenes)
-    if (rate := policy.rate_hz(env.robot.spec.name)) != env.robot.spec.rate_hz:
-        raise OctojaxError(f"This policy acts at {rate} Hz, and the {robot} runs at {env.robot.spec.rate_hz} Hz.")
-    instructions = [env.reset(seed=seed + 1)[1]["instruction"] for seed in seeds] if swap else None
-    return rollouts(policy, make_env, seeds, robot=env.robot.spec.name, instructions=instructions, filmed=filmed)
+    instruct = (lambda seed: env.reset(seed=seed + 1)[1]["instruction"]) if swap else None
+    episodes = rollouts(policy, {skill: make_env}, seeds, robot=env.robot.spec.name, instruct=instruct, filmed=filmed)
+    return sorted(episodes, key=lambda episode: episode.seed)

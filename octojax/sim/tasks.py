@@ -9,6 +9,7 @@ from octojax.sim.scene import Scene, Thing, distance
 
 Skill = Literal["reach", "push", "place"]
 SKILLS: tuple[Skill, ...] = get_args(Skill)
+STANDARD_SKILL: Skill = "place"
 
 TIME_LIMIT = 6.0  # seconds
 PLACE_TOLERANCE = 0.04

@@ -10,13 +10,13 @@ task has one, and `score` if there is a measure of progress. `metadata["render_f
 import importlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
 import gymnasium
 
-from octojax.errors import OctojaxError
+from octojax.errors import OctojaxError, suggest
 
 if sys.platform == "linux":
     os.environ.setdefault("MUJOCO_GL", "egl")  # MuJoCo's own default needs a screen
@@ -24,6 +24,16 @@ if sys.platform == "linux":
 Tasks = dict[str, Callable[[], gymnasium.Env[Any, Any]]]
 ADAPTERS = ("tabletop", "metaworld", "pusht", "aloha", "libero", "simpler")
 """Each but the first is also the name of the extra that installs its simulator."""
+
+
+def select(world: str, selection: str, names: Iterable[Any], groups: Mapping[str, Iterable[Any]]) -> list[Any]:
+    """The tasks in a selection of names and groups that commas separate, in any letter case."""
+    known, chosen = {**{name: [name] for name in names}, **groups}, []
+    for part in selection.split(","):
+        if (key := part.strip().lower()) not in known:
+            raise OctojaxError(f"{world} has no task '{part}'. {suggest(key, filter(None, known))}")
+        chosen += known[key]
+    return list(dict.fromkeys(chosen))
 
 
 def adapter(name: str) -> ModuleType:

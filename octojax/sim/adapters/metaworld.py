@@ -1,6 +1,7 @@
 """Meta-World (Yu et al., 2019) from pixels, the hand's own state and an instruction."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -10,7 +11,8 @@ from gymnasium import spaces
 from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 from metaworld.policies import ENV_POLICY_MAP
 
-from octojax.errors import OctojaxError, suggest
+from octojax.robot.spec import RobotSpec
+from octojax.sim.adapters import Tasks, select
 from octojax.sim.adapters.cameras import Cameras
 
 MT10 = {
@@ -32,15 +34,19 @@ _VIEWS = {"image": ("corner4", 96), "wrist_image": ("gripperPOV", 64), "chase_im
 _VIDEO_SIZE = 160
 
 
+def tasks(selection: str, spec: RobotSpec) -> Tasks:
+    """`MT10`, the default, `MT50`, or tasks by name."""
+    chosen = select("Meta-World", selection, TASKS, {"": MT10, "mt10": MT10, "mt50": TASKS})
+    return {task: partial(MetaWorld, task) for task in chosen}
+
+
 class MetaWorld(gymnasium.Env[dict[str, np.ndarray], np.ndarray]):
     """Each seed draws its own places for the objects and the goal. The first success, or step 500, ends an episode."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 80}
 
-    def __init__(self, task: str, render_mode: str | None = None) -> None:
-        if task not in TASKS:
-            raise OctojaxError(f"Meta-World has no task '{task}'. {suggest(task, TASKS)}")
-        self.render_mode, self._instruction = render_mode, MT10.get(task, task.replace("-", " "))
+    def __init__(self, task: str) -> None:
+        self.render_mode, self._instruction = "rgb_array", MT10.get(task, task.replace("-", " "))
         self._expert, self._world = ENV_POLICY_MAP[f"{task}-v3"](), ALL_V3_ENVIRONMENTS[f"{task}-v3"]()
         # Left alone, it ignores the seed, repeats one of 50 stored starts, and hides the goal from its expert.
         world = self._world

@@ -1,0 +1,97 @@
+"""Environments in numbered slots, stepped together in this process or in several others."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import gymnasium
+import loky
+import numpy as np
+
+from octojax.errors import OctojaxError
+
+Maker = Callable[[], gymnasium.Env[Any, Any]]
+
+
+class Begin(NamedTuple):
+    task: str
+    seed: int
+    filmed: bool
+
+
+class Seen(NamedTuple):
+    observation: Any
+    done: bool
+    info: dict[str, Any]
+    """Whichever of `instruction`, `success` and `score` the environment gave."""
+    rate_hz: float | None
+    frame: Any
+
+
+Orders = Mapping[int, Begin | np.ndarray | dict[str, np.ndarray]]
+"""For each slot, an episode to begin or an action to take."""
+
+
+class _Slots:
+    def __init__(self, tasks: Mapping[str, Maker]) -> None:
+        self._tasks, self._open = tasks, dict[int, tuple[Begin, gymnasium.Env[Any, Any]]]()
+
+    def run(self, orders: Orders) -> dict[int, Seen]:
+        return {slot: self._follow(slot, order) for slot, order in orders.items()}
+
+    def _follow(self, slot: int, order: Any) -> Seen:
+        episode, env = self._open.get(slot, (None, None))
+        if isinstance(order, Begin):
+            if env is not None and episode is not None and episode.task != order.task:
+                self._open.pop(slot)[1].close()
+            episode, env = self._open[slot] = order, env if slot in self._open else self._tasks[order.task]()
+            (observation, info), done = env.reset(seed=order.seed), False
+        else:
+            episode, env = self._open[slot]
+            if isinstance(order, np.ndarray) and order.shape != (shape := env.action_space.shape):
+                raise OctojaxError(f"This policy's actions are {list(order.shape)}, and {episode.task} takes {shape}.")
+            observation, _, terminated, truncated, info = env.step(order)
+            done = bool(terminated or truncated)
+        told = {key: info[key] for key in ("instruction", "success", "score") if key in info}
+        frame = np.array(env.render()) if episode.filmed else None
+        return Seen(observation, done, told, env.metadata.get("render_fps"), frame)
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1][1].close()
+
+
+_HERE: list[_Slots] = []
+
+
+def _start(tasks: Mapping[str, Maker]) -> None:
+    os.dup2(2, 1)  # simulators print, and standard output is for results
+    _HERE.append(_Slots(tasks))
+
+
+def _call(method: str, *arguments: Any) -> Any:
+    return getattr(_HERE[0], method)(*arguments)
+
+
+class Environments:
+    """A slot keeps its environment until it is given another task. With no `workers`, all are in this process."""
+
+    def __init__(self, tasks: Mapping[str, Maker], workers: int) -> None:
+        self._own = _Slots(tasks)
+        # Mesa's software renderer would start a thread for each core in each worker.
+        self._workers = [
+            loky.ProcessPoolExecutor(1, initializer=_start, initargs=(tasks,), env={"LP_NUM_THREADS": "0"})
+            for _ in range(workers)
+        ]
+
+    def run(self, orders: Orders) -> dict[int, Seen]:
+        if not (count := len(self._workers)):
+            return self._own.run(orders)
+        shares = [{slot: order for slot, order in orders.items() if slot % count == n} for n in range(count)]
+        calls = [pool.submit(_call, "run", share) for pool, share in zip(self._workers, shares, strict=True) if share]
+        return {slot: seen for call in calls for slot, seen in call.result().items()}
+
+    def close(self) -> None:
+        self._own.close()
+        for pool in self._workers:
+            pool.shutdown(kill_workers=True)

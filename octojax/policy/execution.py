@@ -1,0 +1,52 @@
+"""How chunks are run: which of a chunk's steps are taken, and when the next is asked for."""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import NonNegativeInt, PositiveInt, model_validator
+
+from octojax.errors import OctojaxError
+from octojax.schema import Record
+
+Kind = Literal["receding", "ensemble", "async", "rtc"]
+
+
+class Execution(Record):
+    kind: Kind = "receding"
+    execution_horizon: PositiveInt | None = None
+    """Actions taken from one prediction to the next. By default, as few as the delay allows."""
+    delay: NonNegativeInt = 0
+    """Control steps from an observation to the first action that depends on it."""
+    decay: float = 0.01
+    """The m of an ensemble's weights exp(-m * i). Below 0, newer predictions count for more."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.kind in ("async", "rtc") and not self.delay:
+            raise ValueError(f"{self.kind} needs a delay: the control steps that a prediction may take.")
+        if self.overlap > self.stride:
+            raise ValueError("the execution horizon is below the delay, so predictions would pile up.")
+        return self
+
+    @property
+    def stride(self) -> int:
+        return self.execution_horizon or max(self.delay, 1)
+
+    @property
+    def overlap(self) -> int:
+        """Steps of the old chunk that run while the next is predicted. A receding horizon holds still instead."""
+        return 0 if self.kind == "receding" else self.delay
+
+    def check_horizon(self, prediction_horizon: int) -> None:
+        if (needed := self.stride + self.overlap) > prediction_horizon:
+            more = f" and a delay of {self.delay}" if self.overlap else ""
+            raise OctojaxError(
+                f"An execution horizon of {self.stride}{more} would use {needed} actions of each chunk, and this "
+                f"policy's prediction horizon is {prediction_horizon}. Ask for fewer, or train with more data.horizon."
+            )
+
+    def soft_mask(self, prediction_horizon: int) -> np.ndarray:
+        """`[H]`: how closely a new chunk follows the old. 1 over the delay, then falling to 0 where the old ends."""
+        shared = prediction_horizon - self.stride
+        c = np.clip((shared - np.arange(prediction_horizon)) / (shared - self.delay + 1), 0, 1)
+        return c * np.expm1(c) / np.expm1(1)
