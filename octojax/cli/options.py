@@ -15,24 +15,28 @@ Assignments = Annotated[
 ]
 
 
-def overrides(
-    assignments: list[str] | None, data: list[str], data_dir: str | None, robot: str | None, skip: bool, **flags: Any
-) -> dict[str, Any]:
-    """Config values by dotted key."""
+def assigned(assignments: list[str] | None, option: str = "--set") -> dict[str, Any]:
     import yaml
 
     values = {}
     for assignment in assignments or ():
         key, equals, value = assignment.partition("=")
         if not equals:
-            raise OctojaxError(f"--set takes key=value, not '{assignment}'.")
+            raise OctojaxError(f"{option} takes key=value, not '{assignment}'.")
         try:
             values[key.strip()] = yaml.safe_load(value)
         except yaml.YAMLError:
-            raise OctojaxError(f"Cannot read the value in --set {assignment}. Write a list as [1, 2].") from None
+            raise OctojaxError(f"Cannot read the value in {option} {assignment}. Write a list as [1, 2].") from None
+    return values
+
+
+def overrides(
+    assignments: list[str] | None, data: list[str], data_dir: str | None, robot: str | None, skip: bool, **flags: Any
+) -> dict[str, Any]:
+    """Config values by dotted key."""
     flags |= {"data.data_dir": data_dir, "data.skip_corrupt": skip or None}
     flags |= {f"data.sources.{number}.robot": robot for number in range(len(data) or 1)}
-    return values | {key: value for key, value in flags.items() if value is not None}
+    return assigned(assignments) | {key: value for key, value in flags.items() if value is not None}
 
 
 def print_table(columns: list[str], rows: list[list[str]]) -> None:

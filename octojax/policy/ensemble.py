@@ -26,7 +26,7 @@ def _mean(part: Component, values: np.ndarray, weights: np.ndarray) -> np.ndarra
     if part.wraps:
         return np.angle(weights @ np.exp(1j * values))
     if part.orientation:
-        return weights @ rotations.six_d(rotations.matrix(values))
+        return rotations.mean(values, weights)
     if part.kind == "rotation" and not part.differential:  # of an unknown form, so a mean may be far from them all
         return values[(np.linalg.norm(values - values[:, None], axis=-1) @ weights).argmin()]
     return weights @ values

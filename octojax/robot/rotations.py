@@ -77,6 +77,14 @@ def six_d(matrices: np.ndarray) -> np.ndarray:
     return np.concatenate([matrices[..., 0], matrices[..., 1]], axis=-1)
 
 
+def mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The rotation `[6]` nearest to the weighted mean of the matrices of `six_d` rotations `[N, 6]`."""
+    quaternions = convert(values, "six_d", "quaternion_xyzw")
+    if not np.isfinite(quaternions).all():
+        return np.full(6, np.nan)
+    return convert(np.linalg.eigh(quaternions.T * weights @ quaternions)[1][:, -1], "quaternion_xyzw", "six_d")
+
+
 def compose(turns: np.ndarray, shares: np.ndarray, moving_axes: bool) -> np.ndarray:
     """What `shares` `[W, K, 1]` of W `euler_xyz` turns `[W, K, 3]` come to, one after another: `[K, 3]`."""
     parts = matrix(convert(convert(turns, "euler_xyz", "axis_angle") * shares, "axis_angle", "six_d"))

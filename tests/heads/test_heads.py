@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,11 +7,13 @@ import optax
 import pytest
 from pydantic import TypeAdapter
 
+from octojax.heads import diffusion, flow
 from octojax.heads.config import HeadConfig
 from octojax.heads.diffusion import cosine_betas, ddim, ddpm
 from octojax.heads.flow import euler
 from octojax.heads.registry import build_head
 from octojax.nn.weights import Blueprint
+from octojax.types import Guide
 
 KEYS = jax.random.split(jax.random.key(0), 4000)
 MEAN, STD = 1.5, 0.5
@@ -34,6 +38,42 @@ def test_samplers_draw_from_a_gaussian_given_its_exact_denoiser(sampler):
     }
     samples = np.asarray(draw[sampler]())
     assert (samples.mean(), samples.std()) == pytest.approx((MEAN, STD), abs=0.03)
+
+
+@pytest.mark.parametrize("sampler", ["ddpm", "ddim", "flow"])
+def test_guiding_the_first_step_picks_the_route_of_the_whole_chunk(sampler):
+    """Chunks are all -1 or all 1, and the denoiser is exact. Only its Jacobian links the later steps to the first."""
+    betas, mask = cosine_betas(20), jnp.ones((400, 4, 1), bool)
+
+    def clean(x, signal, noise):
+        return jnp.tanh(signal * x.sum(1, keepdims=True) / noise**2)
+
+    def noise(x, level):
+        power = jnp.asarray(np.cumprod(1 - betas))[level][:, None, None]
+        return (x - power**0.5 * clean(x, power**0.5, (1 - power) ** 0.5)) / (1 - power) ** 0.5
+
+    def velocity(x, time):
+        t = time[:, None, None]
+        return (x - clean(x, 1 - t, t)) / t
+
+    @jax.jit
+    def draw(weight):
+        guide = Guide(jnp.ones(mask.shape), jnp.zeros(mask.shape).at[:, 0].set(weight))
+        if sampler == "flow":
+            return euler(partial(flow.guided, velocity, guide), mask, KEYS[:400], 10)
+        arguments = partial(diffusion.guided, noise, guide, betas), mask, KEYS[:400], betas
+        return ddpm(*arguments) if sampler == "ddpm" else ddim(*arguments, 10)
+
+    assert np.mean(draw(0.0)[:, -1] > 0) == pytest.approx(0.5, abs=0.1)
+    assert np.mean(np.abs(draw(1.0) - 1) < 0.05) > 0.85
+
+
+def test_the_guidance_of_a_flow_is_the_papers():
+    """With the velocity a * x, the clean estimate is (1 - t * a) * x."""
+    x, time, guide = jnp.full((3, 1, 1), 2.0), np.array([1, 0.5, 0.3]), Guide(jnp.ones((3, 1, 1)), 0.5)
+    slope, gain = 1 - time * 0.25, [5, 2, (0.7**2 + 0.3**2) / 0.21]
+    wanted = 0.5 - gain * slope * 0.5 * (1 - slope * 2)
+    np.testing.assert_allclose(flow.guided(lambda x, _: x / 4, guide, x, jnp.array(time)).ravel(), wanted, 1e-5)
 
 
 @pytest.mark.parametrize(
