@@ -123,6 +123,7 @@ class Results(Record):
 def unabridged(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
     """A table that a narrow terminal folds, and does not cut."""
     table = console.table(columns, rows)
+    table.show_edge, table.padding = False, (0, 1, 0, 0)
     for column in table.columns:
         column.overflow = "fold"
     return table

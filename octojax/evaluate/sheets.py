@@ -19,7 +19,7 @@ _HEADER_ROWS = 50
 _HEADINGS = {
     "task": "task, task name, task id, skill",
     "policy": "policy, policy name, model, model name, method, checkpoint",
-    "seed": "seed, scene, scene id, scene name, scene number, start, starting scene, initial condition, layout",
+    "seed": "seed, scene, scene id, scene name, scene number, starting scene, initial condition, layout",
     "repeat": "repeat, repetition, rep",
     "success": "success, successful, succeeded, outcome, result, pass, passed, pass fail, success fail, is success",
     "successes": "successes, n success, n successes, num success, num successes, number of successes, success count",
@@ -31,7 +31,7 @@ _HEADINGS = {
     "notes": "note, notes, comment, comments, remarks",
 }
 _ROLES = {heading: role for role, headings in _HEADINGS.items() for heading in headings.split(", ")}
-_TOTAL = re.compile(r"((.* |sub)?totals?|sum|overall|average|mean|success rate|all tasks) ?:?")
+_TOTAL = re.compile(r"((.* |sub)?totals?|totals? .*|sum|overall|average|mean|success rate|all tasks)( ?\(.*\))? ?:?")
 
 
 def read_sheet(contents: bytes, path: Path) -> list[dict[str, Any]]:
@@ -48,9 +48,8 @@ def read_sheet(contents: bytes, path: Path) -> list[dict[str, Any]]:
 
 def _role(heading: str) -> str | None:
     """Neither punctuation nor a hint in brackets matters, as in "Success? (1/0)"."""
-    if "%" in heading and "succe" in fold(heading):  # a rate, which 1% or 0% would turn into an outcome
-        return None
-    return _ROLES.get(" ".join(re.findall(r"[^\W_]+", re.sub(r"[(\[].*", "", fold(heading[:100])))))
+    role = _ROLES.get(" ".join(re.findall(r"[^\W_]+", re.sub(r"[(\[].*", "", fold(heading[:100])))))
+    return None if "%" in heading and role != "score" else role  # 70% of 100 trials would pass for a count
 
 
 class _Sheet:
@@ -87,14 +86,16 @@ class _Sheet:
 
     def _find_header(self) -> tuple[str, int, list[str]]:
         """It takes two known headings, since a title or a trial's outcome may read like one."""
-        for delimiter in ",;\t":
-            for number, row in islice(self._rows(delimiter, strict=False), _HEADER_ROWS):
+        readings = {delimiter: self._rows(delimiter, strict=False) for delimiter in ",;\t"}
+        for _ in range(_HEADER_ROWS):
+            for delimiter, rows in readings.items():
+                number, row = next(rows, (0, []))
                 roles = set(map(_role, row)) - {None}
                 if len(roles) > 1 and roles & {"success", "successes"}:
                     return delimiter, number, row
         raise OctojaxError(
             f"{self.path} has no header in its first {_HEADER_ROWS} rows. It needs the columns 'task' and 'success' "
-            "with a row for each trial, or 'task', 'successes' and 'trials'. Name several policies in a 'policy' column."
+            "with a row for each trial, or 'task', 'successes' and 'trials'. Name policies in a 'policy' column."
         )
 
     def _column(self, column: int) -> str:
@@ -122,10 +123,10 @@ class _Sheet:
         width, heading, first = len(self.header), fold(self.header[self.columns[self.outcome]]), self.row
         labels = [self.columns[role] for role in ("task", "policy", "seed") if role in self.columns]
         skipped, filled = defaultdict(list), set()
-        for self.row, row in islice(self._rows(self.delimiter, strict=True), first, None):
+        for number, row in islice(self._rows(self.delimiter, strict=True), first, None):
             if not (used := [column for column, cell in enumerate(row) if cell]):
                 continue
-            self.cells = row + [""] * (width - len(row))
+            self.row, self.cells = number, row + [""] * (width - len(row))
             if used == [self.columns.get("notes")]:
                 skipped["notes alone"].append(self.row)
             elif any(_TOTAL.fullmatch(fold(self.cells[at])) for at in {used[0], *labels}):
