@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -60,9 +62,12 @@ def _show(found: Comparison, paths: list[Path]) -> None:
     from octojax.evaluate.cells import printable
     from octojax.evaluate.results import unabridged
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe or a locale may lack a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     alike = found.a.policy == found.b.policy
     for side, results, path in (("A", found.a, paths[0]), ("B", found.b, paths[-1])):
         print(printable(f"{side}: {results.policy}" + f" ({path})" * alike))
+    print()
     rows = [(printable(task), row) for task, row in found.tasks.items()]
     if len(found.groups) > 1:
         rows += [(f"all {label}", row) for label, row in found.groups.items()]
@@ -87,16 +92,17 @@ def _show(found: Comparison, paths: list[Path]) -> None:
         if row.score
     ]
     if scores:
+        print()
         stdout.print(unabridged(["score", "A", "B", "pairs", "A - B", "p", "verdict"], scores))
     print(
-        "Intervals are at 95%."
+        "\nIntervals are at 95%."
         + f" Each task's p has Holm's correction for {len(found.tasks)} tasks." * (len(found.tasks) > 1)
     )
     if pairs := found.overall.tally.pairs:
         print(f"{pairs:,} trials of each are paired by seed or scene.")
     if any(row.trials_needed for _, row in rows):
         print('"Needs" is the trials per policy that would settle the observed gap 4 times in 5.')
-    if not all(row.success.difference for _, row in rows):
+    if any(row.detectable for _, row in rows):
         print('"Detects" is the least gap, in points, that these trials would show 4 times in 5.')
     if not all(row.tally.balanced for _, row in rows):
         print("Their trials are spread differently, so rates marked * weigh each task alike for both.")
@@ -125,4 +131,4 @@ def _verdict(row: Row) -> str:
     if row.success.difference:
         return row.success.verdict + (f"\nneeds {needed:,}" if (needed := row.trials_needed) else "")
     gap = row.detectable
-    return f"{row.success.verdict}\n" + (f"detects {gap * 100:.3g}" if gap else "too few")
+    return f"{row.success.verdict}\n" + (f"detects {gap * 100:.3g}" if gap else "too few trials")

@@ -26,9 +26,9 @@ def listed(items: Sequence[object], most: int = 8) -> str:
 
 @lru_cache(1 << 16)
 def fold(text: str) -> str:
-    """What is left of a name without its letter case, spacing and invisible marks."""
+    """What is left of a name without its letter case, spacing, invisible marks and full stop."""
     visible = re.sub("[\u200b-\u200f\ufe0f\ufeff]", "", text)
-    return " ".join(unicodedata.normalize("NFKC", visible).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", visible).casefold().split()).removesuffix(".")
 
 
 def _truth(text: str, words: dict[str, bool], remedy: str) -> bool:

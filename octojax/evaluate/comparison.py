@@ -129,7 +129,7 @@ def compare(a: Results, b: Results) -> Comparison:
 
 def _differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> str:
     def flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-        found = {}
+        found: dict[str, Any] = {}
         for key, value in values.items():
             found |= flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
         return found

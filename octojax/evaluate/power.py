@@ -5,14 +5,14 @@ from bisect import bisect_left
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import bdtr, ndtri
 
 from octojax.errors import OctojaxError
 from octojax.evaluate import exact
 from octojax.evaluate.rates import ALPHA
 
 POWER = 0.8
-_FEW = 100  # trials, below which the normal approximation may promise too much
+_FEW = 100  # trials, below which the normal approximation is too rough, and the exact power is quick
 
 
 def trials_needed(a: float, b: float, *, discordance: float | None = None, tasks: int = 1) -> int:
@@ -33,13 +33,28 @@ def trials_needed(a: float, b: float, *, discordance: float | None = None, tasks
     trials = math.ceil((margin / gap) ** 2)
     if discordance is not None or 2 * trials > exact.BOSCHLOO_TRIALS:
         # A conditional test gives up one success to discreteness: trials * gap - 1 = margin * sqrt(trials).
-        return math.ceil(((margin + math.sqrt(margin**2 + 4 * gap)) / (2 * gap)) ** 2)
-    while (
-        trials < _FEW
-        and exact.binomial(trials, max(a, b)) @ _wins(trials, alpha) @ exact.binomial(trials, min(a, b)) < POWER
-    ):
+        trials = math.ceil(((margin + math.sqrt(margin**2 + 4 * gap)) / (2 * gap)) ** 2)
+
+    def enough(trials: int) -> bool:
+        if discordance is None:
+            wins = _wins(trials, alpha)
+            return exact.binomial(trials, max(a, b)) @ wins @ exact.binomial(trials, min(a, b)) >= POWER
+        most, upset = _most_upsets(alpha)[: trials + 1], max(1 - gap / discordance, 0) / 2
+        settled = np.where(most >= 0, bdtr(most.clip(0), np.arange(trials + 1), upset), 0)
+        return exact.binomial(trials, min(discordance, 1)) @ settled >= POWER
+
+    while trials < _FEW and not enough(trials):
         trials += 1
+    while 1 < trials < _FEW and enough(trials - 1):
+        trials -= 1
     return trials
+
+
+@lru_cache(16)
+def _most_upsets(alpha: float) -> np.ndarray:
+    """For each number of discordant pairs, the most that the worse policy may win and still lose McNemar's test."""
+    pairs = np.arange(_FEW)
+    return (2 * bdtr(np.minimum(pairs[:, None], pairs), pairs, 0.5) <= alpha).sum(0) - 1
 
 
 @lru_cache(256)

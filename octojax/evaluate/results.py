@@ -79,11 +79,11 @@ class Results(Record):
         if not stored_as_json:
             return [cls.parse(values, str(path)) for values in read_sheet(contents, path)]
         stored = parse_yaml(contents, str(path))
-        if not isinstance(stored, dict) or not isinstance(version := stored.get("format_version"), int):
+        if not isinstance(stored, dict) or "format_version" not in stored:
             raise OctojaxError(f"{path} has no format_version, so `octojax eval --env` did not write it.")
-        if version > FORMAT_VERSION:
+        if (version := stored["format_version"]) != FORMAT_VERSION:
             raise OctojaxError(
-                f"{path} has format version {version}, and this octojax reads {FORMAT_VERSION}. Upgrade it."
+                f"{path} has format version {version!r}, and this octojax reads {FORMAT_VERSION}. Upgrade it."
             )
         return [cls.parse(stored, str(path))]
 

@@ -16,6 +16,7 @@ from octojax.evaluate.cells import fold, printable
 _Value = TypeVar("_Value")
 MAX_TRIALS = 1_000_000
 _HEADER_ROWS = 50
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEADINGS = {
     "task": "task, task name, task id, skill",
     "policy": "policy, policy name, model, model name, method, checkpoint",
@@ -40,10 +41,11 @@ def read_sheet(contents: bytes, path: Path) -> list[dict[str, Any]]:
 
     if contents.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise OctojaxError(f"{path} is a workbook or an archive. Save or export its sheet of trials as CSV.")
-    decoded = from_bytes(contents, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    if decoded is None:
+    readings = from_bytes(contents, cp_isolation=_ENCODINGS, threshold=10)
+    if not readings:
         raise OctojaxError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
-    return _Sheet(str(decoded), path).policies()
+    # The library's own ranking finds ticks unlikely, and would rather have them garbled as Windows-1252.
+    return _Sheet(str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding))), path).policies()
 
 
 def _role(heading: str) -> str | None:
