@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from benchmarks import endurance, formats, learning, planning, scale, speed, writing
+from benchmarks import endurance, formats, learning, planning, scale, serving, speed, writing
 from benchmarks.bridge import NoSampleError
 
 BENCHMARKS: dict[str, Callable[[str | None], dict[str, Any]]] = {
@@ -26,6 +26,7 @@ BENCHMARKS: dict[str, Callable[[str | None], dict[str, Any]]] = {
     "plan": planning.plan,
     "faults": endurance.faults,
     "leak": endurance.leak,
+    "serve": serving.serve,
     "demo": learning.demo,
     "spans": learning.spans,
 }

@@ -17,3 +17,10 @@ action:
   left_gripper: {field: action, columns: [6], kind: gripper, open: 1, closed: 0}
   right_joints: {field: action, columns: [7, 8, 9, 10, 11, 12], kind: joints, mode: absolute, unit: rad}
   right_gripper: {field: action, columns: [13], kind: gripper, open: 1, closed: 0}
+# What openpi's ALOHA clients send. In simulation, observation/images/top needs `key: images/cam_high` as well.
+client:
+  inputs:
+    observation/qpos: state
+    observation/images/cam_high: {channels_first: true, size: [480, 640]}
+    observation/images/cam_right_wrist: {channels_first: true, size: [480, 640]}
+    observation/images/cam_left_wrist: {channels_first: true, size: [480, 640]}

@@ -15,3 +15,11 @@ action:
   rotation:
     {field: action, columns: [3, 4, 5], kind: rotation, mode: delta, form: axis_angle, unit: rad, scale: 0.5, frame: world}
   gripper: {field: action, columns: [6], kind: gripper, open: -1, closed: 1, binary: true}
+# What openpi's LIBERO client sends.
+client:
+  inputs:
+    observation/agentview_rgb: {key: observation/image, rotated: true}
+    observation/eye_in_hand_rgb: {key: observation/wrist_image, rotated: true}
+    observation/ee_pos: {key: observation/state, columns: [0, 1, 2]}
+    observation/ee_ori: {key: observation/state, columns: [3, 4, 5]}
+    observation/gripper_states: {key: observation/state, columns: [6, 7]}

@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 
 from octojax.errors import OctojaxError, suggest
 from octojax.robot import checks, grippers
+from octojax.robot.client import Client
 from octojax.robot.component import LENGTHS, Component, spans
 from octojax.schema import Invalid, Record
 
@@ -78,6 +79,8 @@ class RobotSpec(Record):
     future_steps: dict[str, PositiveInt] = {}
     """Action fields that hold this many commands end to end. The first is the one that is learned and returned."""
     relabel: tuple[Relabel, ...] = ()
+    client: Client = Client()
+    """For the server alone. It says nothing about the data, so it is no part of what identifies them."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -19,3 +19,4 @@ action:
   right_gripper: {field: action, columns: [13], kind: gripper, open: 1, closed: 0}
   base_position: {field: action, columns: [14], kind: position, mode: velocity, axes: x, frame: base}
   base_rotation: {field: action, columns: [15], kind: rotation, mode: velocity, axes: z, frame: base}
+# openpi's ALOHA client is not mapped: it gives each arm half of an action, and so would misread these 16 columns.

@@ -33,3 +33,9 @@ action:
     scale: 0.15
     frame: base
   gripper: {field: action_dict/gripper_position, columns: [0], kind: gripper, open: 0, closed: 1}
+# openpi's client pads its frames to a square. It takes joint velocities, which data/robots/droid_joints.yaml learns.
+client:
+  inputs:
+    observation/exterior_image_1_left: {size: [180, 320]}
+    observation/exterior_image_2_left: {size: [180, 320]}
+    observation/wrist_image_left: {size: [180, 320]}
