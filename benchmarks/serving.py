@@ -83,7 +83,7 @@ def _overhead(recipe: str, side: int, calls: int) -> dict[str, Any]:
     from openpi_client.websocket_client_policy import WebsocketClientPolicy
 
     with _served(recipe, {}) as served:
-        client, history, ms = WebsocketClientPolicy(served.url), [], list[dict[str, float]]()
+        client, history, ms = WebsocketClientPolicy(served.url), list[Any](), list[dict[str, float]]()
         for n in range(calls + 3):
             history, took = [*history[-1:], _observation(n, side)], {}
             for way in ("served", "direct")[:: 1 if n % 2 else -1]:

@@ -1,5 +1,6 @@
 """Undoes what a client did to a camera's frames."""
 
+import cv2
 import numpy as np
 
 from octojax.errors import OctojaxError
@@ -19,17 +20,21 @@ def _unpadded(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 def _looks_padded(frame: np.ndarray) -> bool:
     for lines in (frame, frame.swapaxes(0, 1)) if frame.shape == _OPENPI_FRAME else ():
-        if not lines[0].any() and (lit := lines.any(axis=(1, 2))).any() and lit[::-1].argmax() - lit.argmax() in (0, 1):
-            return True
+        if not lines[0].any() and (lit := np.flatnonzero(lines.any(axis=(1, 2)))).size:
+            before, after = lit[0], len(lines) - 1 - lit[-1]
+            if before <= after <= before + 1:
+                return True
     return False
 
 
 def restore(frame: np.ndarray, form: Input, name: str) -> np.ndarray:
     """A frame as the dataset has it. What is no frame at all is left for the policy to refuse."""
-    if frame.ndim != 3 or not frame.size:
+    if frame.dtype != np.uint8 or frame.ndim != 3 or not frame.size:
         return frame
     if form.channels_first and frame.shape[0] == 3 != frame.shape[2]:
-        frame = frame.transpose(1, 2, 0)
+        frame = cv2.merge(list(frame))  # resizing would copy a view far more slowly
+    if frame.shape[2] != 3:
+        return frame
     if form.size:
         frame = _unpadded(frame, form.size)
     elif _looks_padded(frame):
@@ -37,4 +42,4 @@ def restore(frame: np.ndarray, form: Input, name: str) -> np.ndarray:
             f"'{name}' has black bars, as if padded to a square, and the dataset's frames may have none. Give their "
             "size under client.inputs in the robot spec, and serve with --spec."
         )
-    return frame[::-1, ::-1] if form.rotated else frame
+    return cv2.flip(frame, -1) if form.rotated else frame

@@ -129,7 +129,7 @@ class Session:
             flags = value.items() if name == "grippers_open" and type(value) is dict else ()
             if type(value) is not kind or any((type(key), type(flag)) != (str, bool) for key, flag in flags):
                 raise OctojaxError(f"'{name}' must be {wanted}.")
-            if kind is int and not 0 <= value < 2**31:
+            if isinstance(value, int) and not 0 <= value < 2**31:
                 raise OctojaxError(f"'{name}' must be from 0 to {2**31 - 1}.")
         return options
 
