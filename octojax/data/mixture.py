@@ -29,7 +29,7 @@ def _robots(sources: list[Source]) -> list[list[Source]]:
 
     def identity(source: Source) -> str:
         named = declared_robot(source.dataset, source.config.robot, source.member.registered)
-        return repaired(source.spec).model_dump_json(exclude=None if named else {"name"})
+        return repaired(source.spec).model_dump_json(exclude={"client"} if named else {"client", "name"})
 
     keys = list(map(identity, sources))
     return [[source for source, other in zip(sources, keys, strict=True) if other == key] for key in keys]

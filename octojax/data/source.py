@@ -71,9 +71,8 @@ class Source:
         self.train, self.validation = (Split(episodes, self.steps["lengths"]) for episodes in (train, validation))
         # Values are compared only where nothing else fixes them, because machines differ in the last bit.
         values = self.steps.notes["checksum"] if relabel.is_custom(spec) else None
-        self.fingerprint = digest(
-            dataset.fingerprint, spec.model_dump(exclude_defaults=True), self.filter.moving, mask_digest(train), values
-        )
+        declared = spec.model_dump(exclude_defaults=True, exclude={"client"})
+        self.fingerprint = digest(dataset.fingerprint, declared, self.filter.moving, mask_digest(train), values)
         self.language_share = float(self.steps["spoken"][train].sum() / max(len(self.train), 1))
         """The share of training steps that have an instruction."""
 

@@ -33,7 +33,8 @@ def prepare_steps(dataset: Dataset, spec: RobotSpec, moving: bool = False) -> Co
     Relative actions are still absolute here, since their offsets depend on the chunk.
     """
     fields = {name: field.model_dump() for name, field in dataset.fields.items()}
-    key = digest(_VERSION, dataset.fingerprint, fields, spec.model_dump(), relabel.source_code(spec), moving)
+    declared = spec.model_dump(exclude={"client"})
+    key = digest(_VERSION, dataset.fingerprint, fields, declared, relabel.source_code(spec), moving)
     if relabel.is_custom(spec):  # a trial on the first steps notices an edit to a constant or a helper
         trial = _model_space(dataset, spec, dataset.starts[: next(episode_runs(dataset.starts)).stop + 1])
         key = digest(key, [hashlib.sha256(column.tobytes()).hexdigest() for column in trial.values()])

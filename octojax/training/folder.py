@@ -58,7 +58,7 @@ def _source_identity(mixture: Mixture, number: int) -> dict[str, Any]:
     starts, others = source.dataset.starts, mixture.prompts[number].texts[len(source.instructions) :]
     parts = {
         "the data of": _amount(len(starts) - 1, starts[-1], source.dataset.fingerprint),
-        "the robot spec of": _settings(source.spec, exclude_defaults=True),
+        "the robot spec of": _settings(source.spec, exclude_defaults=True, exclude={"client"}),
         "the filter of": _settings(source.filter, exclude_defaults=True),
         "the paraphrases of": f"{len(others):,} wordings ({digest(others)[:12]})" if others else "none",
         "the training episodes of": _amount(train.episodes.sum(), len(train), mask_digest(train.episodes)),
