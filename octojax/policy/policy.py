@@ -115,6 +115,11 @@ class Policy:
             return fields.popitem()[1]
         return {field.removeprefix("action/"): values for field, values in fields.items()}
 
+    def sample(self, observation: Observation, task: Task, mask: Array, seed: int) -> np.ndarray:
+        """Normalized chunks `[B, H, A]` from prepared tensors. `mask` `[B, A]` is true at the robot's columns."""
+        task = self._text_encoder(task) if self._text_encoder else task
+        return np.asarray(self._sample(observation, task, mask, seed))
+
     def prepare(
         self,
         observations: Sequence[History],
