@@ -3,36 +3,45 @@
 import numpy as np
 
 from octojax.codecs.embodiment import Embodiment
-from octojax.robot import rotations
-from octojax.robot.component import Component, spans
+from octojax.robot import RobotSpec, rotations
+from octojax.robot.component import ANGLES, Component, spans
 
 
 def unit(part: Component) -> str:
     """That of the component's errors."""
-    if _is_orientation(part):
+    if _rotation_form(part):
         return "deg" if part.unit == "deg" else "rad"
-    return "as stored" if part.unit == "unknown" or part.scale != 1 else part.unit
+    return "as stored" if part.unit == "unknown" else part.unit + "/s" * (part.mode == "velocity")
 
 
-def _is_orientation(part: Component) -> bool:
-    return part.kind == "rotation" and part.form != "unknown" and part.model_size == rotations.SIZES["six_d"]
+def _rotation_form(part: Component) -> rotations.Form | None:
+    """In model space, for an orientation or a turn whose angle can be worked out."""
+    if part.form in (None, "unknown") or part.mode in ("velocity", "unknown"):
+        return None
+    if part.absolute:
+        return "six_d"
+    return "euler_xyz" if part.unit in ANGLES or len(part.columns) > 3 else None
+
+
+def _distance(part: Component, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    if form := _rotation_form(part):
+        a, b = (rotations.convert(values, form, "quaternion_xyzw") for values in (a, b))
+        chord = np.minimum(np.linalg.norm(a - b, axis=-1), np.linalg.norm(a + b, axis=-1))
+        # A prediction that is no rotation counts as the worst one.
+        return np.nan_to_num(4 * np.arcsin(chord / 2), nan=np.pi) / ANGLES[unit(part)]
+    if part.kind == "gripper":
+        return np.abs(part.to_robot(a) - part.to_robot(b)).mean(-1)
+    return np.abs(rotations.wrap(a - b) if part.wraps else a - b).mean(-1) * part.scale / part.unit_size
+
+
+def distances(spec: RobotSpec, a: np.ndarray, b: np.ndarray) -> dict[str, np.ndarray]:
+    """Each component's distance `[...]` between actions `[..., a]` in model space.
+
+    It is the mean absolute difference over the component's columns, or for a rotation the angle between the two.
+    """
+    return {name: _distance(spec.action[name], a[..., at], b[..., at]) for name, at in spans(spec.action).items()}
 
 
 def component_errors(body: Embodiment, predicted: np.ndarray, recorded: np.ndarray) -> dict[str, np.ndarray]:
-    """Each component's error `[N]` between normalized actions `[N, A]`.
-
-    It is the mean absolute error over the component's columns, or for an orientation the angle between the two.
-    """
-    ours, theirs, errors = body.action.decode(predicted), body.action.decode(recorded), {}
-    for name, span in spans(body.spec.action).items():
-        part, a, b = body.spec.action[name], ours[:, span], theirs[:, span]
-        if _is_orientation(part):
-            a, b = (rotations.convert(values, "six_d", "quaternion_xyzw") for values in (a, b))
-            # A prediction that is no rotation counts as the worst one.
-            angle = 2 * np.arccos(np.minimum(np.abs(np.nan_to_num(a * b).sum(-1)), 1))
-            errors[name] = np.degrees(angle) if unit(part) == "deg" else angle
-        elif part.open is not None and part.closed is not None:
-            errors[name] = np.abs(part.to_robot(a) - part.to_robot(b)).mean(-1)
-        else:
-            errors[name] = np.abs(a - b).mean(-1) / part.unit_size
-    return errors
+    """Each component's error `[N]` between normalized actions `[N, A]`."""
+    return distances(body.spec, body.action.decode(predicted), body.action.decode(recorded))
