@@ -6,6 +6,7 @@ from octojax.codecs.embodiment import Embodiment
 from octojax.codecs.images import Augmentation
 from octojax.codecs.normalizer import Method
 from octojax.data.familiar import checksum
+from octojax.data.ledger import Ledger
 from octojax.errors import OctojaxError
 from octojax.models.base import Model
 from octojax.models.config import ModelConfig
@@ -57,6 +58,8 @@ class Description(Record):
     provenance: Provenance = Provenance()
     familiar: dict[str, tuple[int, ...] | None] = {}
     """Checksums of the instructions that each robot was trained on, where they are known."""
+    ledgers: tuple[Ledger | None, ...] = (None,)
+    """The episodes of each run that shaped the weights, oldest first. None is training of which nothing is known."""
     exported: bool = False
     """Whether the folder also holds sample outputs, which loading must reproduce."""
 

@@ -11,6 +11,7 @@ from octojax.checkpoint.store import Checkpoint
 from octojax.console import say, stdout
 from octojax.data.familiar import familiar
 from octojax.data.heritage import Inherited, for_co_training
+from octojax.data.ledger import Ledger
 from octojax.data.mixture import Mixture
 from octojax.nn.t5 import FrozenT5
 from octojax.nn.weights import Weights
@@ -37,6 +38,7 @@ def describe(
         tokenizer=mixture.text.definition,
         text_encoder=text_encoder.config if text_encoder else None,
         familiar=familiar(mixture, earlier),
+        ledgers=(*(base.ledgers if base else ()), Ledger.of(mixture.sources)),
         provenance=Provenance(
             origin=f"a checkpoint that was trained on {', '.join(base.robots)}" if base else "",
             batch_size=config.batch_size,
