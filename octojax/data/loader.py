@@ -60,7 +60,7 @@ class Loader:
             soon = range(max(0, turn.newest + 1 - self._sampler.open), turn.newest + 2)
             spans = self._cache.get(turn.opening, soon, self._requests)
         draws = self._sampler.draws(turn.opening, np.array(self._rows), np.array([turn.visit]))
-        return _build(self.mixture, self._builders, len(self._rows), list(draws), spans)
+        return build_batch(self.mixture, self._builders, len(self._rows), list(draws), spans)
 
     def _requests(self, opening: int) -> list[Request]:
         requests: dict[int, Request] = {}
@@ -122,7 +122,7 @@ def _concatenate(trees: Sequence[Any]) -> Any:
     return None if first is None else np.concatenate(trees)
 
 
-def _build(mixture: Mixture, builders: Any, size: int, draws: list[Draw], spans: Spans = None) -> Batch:
+def build_batch(mixture: Mixture, builders: Any, size: int, draws: list[Draw], spans: Spans = None) -> Batch:
     def fill(chosen: list[Draw]) -> Batch:
         batch = mixture.layout.blank(size)
         for source, rows, places, numbers in chosen:
@@ -163,4 +163,4 @@ def validation_batches(
         draws = start + wanted[start + wanted < count]
         chance = order.uniform(order.stream_key("validation goal"), draws, 1)[:, 0]
         places = split.places(order.shuffle(order.stream_key("validation"), draws, len(split)), chance=chance)
-        yield _build(mixture, {number: builder}, len(wanted), [Draw(number, np.arange(len(draws)), places, draws)])
+        yield build_batch(mixture, {number: builder}, len(wanted), [Draw(number, np.arange(len(draws)), places, draws)])

@@ -17,7 +17,7 @@ from octojax.data.targets import mask_digest, statistics
 from octojax.errors import CorruptRecordError, OctojaxError
 from octojax.robot import RobotSpec, relabel
 
-_HELD_OUT_SPLITS = ("val", "validation", "test")
+HELD_OUT_SPLITS = ("val", "validation", "test")
 
 
 class Places(NamedTuple):
@@ -111,7 +111,7 @@ class Source:
         if not share:
             return train, np.zeros_like(train)
 
-        if own := next((name for name in _HELD_OUT_SPLITS if name in self.dataset.splits), None):
+        if own := next((name for name in HELD_OUT_SPLITS if name in self.dataset.splits), None):
             held = usable & _episodes_in(self.dataset, own) & ~train
             if (copies := held & np.isin(keys, keys[train])).any():
                 say(f"{self.name}: {copies.sum()} episodes of '{own}' are also in 'train', so they are not held out.")
@@ -166,7 +166,9 @@ def _ranks(keys: np.ndarray, episodes: np.ndarray, purpose: str) -> tuple[np.nda
 def _episodes_in(dataset: Dataset, split: str) -> np.ndarray:
     """The mask `[E]` of a split, given in TFDS's syntax."""
     mask, parts = np.zeros(len(dataset.episode_keys), bool), [(split, slice(None))]
-    if split not in dataset.splits:
+    if split == "all":
+        parts = [(name, slice(None)) for name in dataset.splits]
+    elif split not in dataset.splits:
         tfds = import_tfds()
         known = {name: tfds.core.SplitInfo(name, [len(episodes)], 0) for name, episodes in dataset.splits.items()}
         try:

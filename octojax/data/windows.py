@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from octojax.codecs import images
+from octojax.codecs import images, lanczos
 from octojax.data import order
 from octojax.data.mixture import Mixture
 from octojax.data.source import Places, later_step
@@ -31,16 +31,17 @@ class WindowBuilder:
     """Turns places in one source's episodes into rows of a batch.
 
     With `augment` false it makes the tensors that a policy makes when it serves: a centre crop, true colours
-    and the instruction as recorded.
+    and the instruction as recorded. `as_octo` then resizes frames as a policy with Octo's own weights does.
     """
 
-    def __init__(self, mixture: Mixture, number: int, seed: int, augment: bool) -> None:
+    def __init__(self, mixture: Mixture, number: int, seed: int, augment: bool, as_octo: bool = False) -> None:
         self._config, self._layout, self._number, self._augment = mixture.config, mixture.layout, number, augment
         self._source, self._body, self._prompts = (
             mixture.sources[number],
             mixture.embodiments[number],
             mixture.prompts[number],
         )
+        self._as_octo = as_octo
         self._key = partial(order.stream_key, seed, self._source.name)
         self._cameras = {slot: self._source.spec.cameras[name] for slot, name in self._body.cameras.items()}
         self._depths = {slot: self._source.spec.depths[name] for slot, name in self._body.depths.items()}
@@ -137,9 +138,11 @@ class WindowBuilder:
                 out, batch.observation.image_masks[slot][rows[i], t] = batch.observation.images[slot][rows[i], t], True
             else:
                 out, batch.task.goal_masks[slot][rows[i]] = batch.task.goals[slot][rows[i]], True
-            images.prepare(
-                camera.upright(pixels), out, boxes[i], camera.colour == "bgr", None if colours is None else colours[i]
-            )
+            view = camera.upright(pixels), out, boxes[i], camera.colour == "bgr"
+            if self._as_octo:
+                lanczos.prepare(*view)
+            else:
+                images.prepare(*view, None if colours is None else colours[i])
 
     def _read(
         self, field: str, frames: np.ndarray, used: np.ndarray, decode: Callable[[bytes], np.ndarray], held: Held
