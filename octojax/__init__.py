@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from octojax.data.recording import Recorder
+    from octojax.evaluate.offline import Report
     from octojax.policy import Policy
     from octojax.policy.executor import Executor
     from octojax.policy.export import export, import_octo
@@ -33,6 +34,7 @@ __all__ = [
     "import_octo",
     "load",
     "roll_out",
+    "score_offline",
     "train",
 ]
 _ELSEWHERE = {
@@ -55,6 +57,23 @@ def load(checkpoint: str | Path, precision: Precision = "auto") -> Policy:
     from octojax.policy import loading
 
     return loading.load(checkpoint, precision)
+
+
+def score_offline(
+    policy: Policy,
+    data: Sequence[Data],
+    episodes: int | None = None,
+    *,
+    robot: str | None = None,
+    seed: int = 0,
+    out: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Report:
+    """A policy's errors on held-out episodes of each dataset, and which of its inputs it uses. `out` gets plots."""
+    from octojax.evaluate.offline import evaluate
+    from octojax.recipes.resolve import resolve_data
+
+    return evaluate(policy, resolve_data(data, overrides), out=out, episodes=episodes, robot=robot, seed=seed)
 
 
 def batches(

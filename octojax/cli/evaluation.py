@@ -68,7 +68,9 @@ def evaluate(
             results = octojax.roll_out(policy, env, name=name, **shared, **looped)
         document, tables = results.summary(), [results.table()]
     else:
-        raise NotImplementedError
+        settings = assigned(assignments) | ({"data.data_dir": data_dir} if data_dir else {})
+        report = octojax.score_offline(policy, data or (), overrides=settings, **shared)
+        document, tables = report.to_json(), report.tables()
     if as_json:
         print(json.dumps({**document, "out": str(out)}))
     else:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from ml_collections import ConfigDict
 
+from octojax.data.config import DataConfig
 from octojax.errors import OctojaxError, suggest
 from octojax.recipes.catalogue import RECIPES
 from octojax.training.config import Config
@@ -27,13 +28,25 @@ def get(name: str) -> ConfigDict:
 
 def resolve(recipe: Recipe, data: Sequence[Data] | Data = (), overrides: Mapping[str, Any] | None = None) -> Config:
     """`data` replaces the recipe's sources. `overrides` has values by dotted key, such as `model.head.kind`."""
-    values = _load(recipe).to_dict()
+    values = _overridden(_load(recipe).to_dict(), data, overrides)
+    return Config.parse(values, "Invalid config" if isinstance(recipe, ConfigDict) else f"Invalid config for {recipe}")
+
+
+def resolve_data(data: Sequence[Data] | Data, overrides: Mapping[str, Any] | None = None) -> DataConfig:
+    """For a trained policy, which needs no recipe. Only the keys that are given count as set."""
+    values = _overridden({"data": {}}, data, overrides)
+    for key in values.keys() - {"data"}:
+        raise OctojaxError(f"The checkpoint settles '{key}'. Only keys under data can be set.")
+    return DataConfig.parse(values["data"], "Invalid data settings")
+
+
+def _overridden(values: dict[str, Any], data: Sequence[Data] | Data, overrides: Mapping[str, Any] | None) -> Any:
     if sources := [source_fields(item) for item in listed(data)]:
         _assign(values, "data.sources", sources)
     # Kinds go first, because changing one discards the settings of the old kind.
     for key, value in sorted((overrides or {}).items(), key=lambda item: not item[0].endswith(".kind")):
         _assign(values, key, value)
-    return Config.parse(values, "Invalid config" if isinstance(recipe, ConfigDict) else f"Invalid config for {recipe}")
+    return values
 
 
 def _load(recipe: Recipe) -> ConfigDict:

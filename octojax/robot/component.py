@@ -108,7 +108,7 @@ class Component(Record):
     @property
     def can_hold_still(self) -> bool:
         """Whether repeating an absolute command, or zeros for a differential one, is known to stop the motion."""
-        if self.differential:
+        if self.differential:  # zero is no turn in any three angles, but a quaternion has its 1 at either end
             return self.form != "unknown" or self.model_size <= 3
         return self.absolute and (self.mode is not None or self.kind != "unknown")
 

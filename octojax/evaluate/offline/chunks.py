@@ -28,13 +28,12 @@ class Still(NamedTuple):
 def stillness(spec: RobotSpec, name: str) -> Still | None:
     """None if the spec does not say enough."""
     part = spec.action[name]
+    if not part.can_hold_still:
+        return None
     if part.differential:
-        # Zero is no turn in any three angles, but a quaternion of unknown order has its 1 at either end.
-        return None if part.form == "unknown" and part.model_size > 3 else Still("no motion", zero=True)
+        return Still("no motion", zero=True)
     if part.kind == "gripper":
         return Still("the gripper as it was")
-    if part.mode != "absolute":
-        return None
     fits = [key for key in spec.state if not why_not_relative(part.model_copy(update={"relative_to": key}), spec.state)]
     fits = [name] if name in fits else [key for key in fits if key not in spec.action]
     if state := part.relative_to or (fits[0] if len(fits) == 1 else None):

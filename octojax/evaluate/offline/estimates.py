@@ -1,8 +1,8 @@
 """Means and intervals that count episodes as independent, since the frames of one are not."""
 
 import numpy as np
-from scipy.special import stdtrit
 
+from octojax.evaluate.rates import Mean
 from octojax.schema import Record
 
 
@@ -20,11 +20,8 @@ class Estimate(Record):
     @classmethod
     def of(cls, means: np.ndarray, lowest: float = 0.0) -> "Estimate":
         """From one value `[E]` for each episode."""
-        mean, count = float(means.mean()), len(means)
-        if count < 2:
-            return cls(mean=mean, interval=None)
-        margin = stdtrit(count - 1, 0.975) * means.std(ddof=1) / np.sqrt(count)
-        return cls(mean=mean, interval=(max(mean - margin, lowest), mean + margin))
+        interval = (mean := Mean.of(means.tolist())).interval
+        return cls(mean=mean.value, interval=interval and (max(interval[0], lowest), interval[1]))
 
     def __str__(self) -> str:
         return f"{self.mean:.3g}" + (" ({:.3g}-{:.3g})".format(*self.interval) if self.interval else "")
