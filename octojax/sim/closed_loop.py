@@ -25,10 +25,10 @@ _REGISTERED_SEEDS = 1 << 30
 """Far from the seeds that people record with, and within the 32 bits that some environments take."""
 
 
-def _tasks(env: str, spec: RobotSpec, arguments: Mapping[str, Any], filmed: bool) -> adapters.Tasks:
+def _tasks(env: str, spec: RobotSpec, arguments: Mapping[str, Any], filmed: bool, limit: int | None) -> adapters.Tasks:
     name, _, selection = env.partition("/")
     if name not in adapters.ADAPTERS:
-        return registered.tasks(env, filmed, **arguments)
+        return registered.tasks(env, filmed, **({"max_episode_steps": limit} if limit else {}) | dict(arguments))
     tasks = adapters.adapter(name).tasks
     known = list(inspect.signature(tasks).parameters)[2:]
     for key in arguments.keys() - known:
@@ -64,7 +64,7 @@ def roll_out(
         raise OctojaxError("Evaluation needs at least one episode, and a seed of 0 or more.")
     if folder and (folder / RESULTS_FILE).exists():
         raise OctojaxError(f"{folder} already holds results. Choose another folder.")
-    tasks = _tasks(env, policy.robots[robot].spec, arguments, filmed=bool(folder and videos))
+    tasks = _tasks(env, policy.robots[robot].spec, arguments, bool(folder and videos), max_steps)
     if folder:
         folder.mkdir(parents=True, exist_ok=True)  # fails now, and not after the episodes
 
