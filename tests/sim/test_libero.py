@@ -24,7 +24,8 @@ class Still(layouts.Simulated):
 
 def observe(spec):
     env = Still(layouts.fit("LIBERO", spec, layouts.LIBERO), "agentview", (2, 2), 20)
-    assert (seen := env._observe(np.arange(15))) in env.observation_space
+    seen = env._observe(np.arange(15))
+    assert seen in env.observation_space
     np.testing.assert_array_equal(env.render(), UPRIGHT)
     return seen
 

@@ -60,14 +60,14 @@ def _require_assets() -> None:
 
 
 def _make(file: Path) -> Any:
-    # On a terminal, LIBERO's first import asks where datasets go. Robosuite's warns of a settings file that is optional.
+    # On a terminal, LIBERO's first import asks where datasets go. Robosuite's warns of an optional file.
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
         with redirect_stdout(io.StringIO()):
             from libero.libero.envs.env_wrapper import ControlEnv
 
-            # Its renderer shows the wrong scene when a process has two, and a hard reset loads every mesh again.
+            # Its renderer assumes that a process has no other, and a hard reset loads every mesh again.
             return ControlEnv(str(file), use_camera_obs=False, has_offscreen_renderer=False, hard_reset=False)
     finally:
         logging.disable(before)
