@@ -42,7 +42,7 @@ class Simpler(layouts.Simulated):
     def __init__(self, task: str, layout: layouts.Layout) -> None:
         registered = REGISTERED_ENVS[_TASKS[task]]
         # ManiSkill keeps both on the class, so that a process's tasks would get each other's backgrounds.
-        own = {"_rgb_overlay_images": {}, "_objects_to_remove_from_greenscreen": []}
+        own: dict[str, Any] = {"_rgb_overlay_images": {}, "_objects_to_remove_from_greenscreen": []}
         scene = type(registered.cls.__name__, (registered.cls,), own)
         logging.getLogger("mani_skill ").setLevel(logging.ERROR)  # its warnings are about its own scenes
         try:
