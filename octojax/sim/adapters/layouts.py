@@ -136,9 +136,9 @@ class Simulated(gymnasium.Env[dict[str, np.ndarray], Any]):
     def __init__(self, layout: Layout, view: str, size: tuple[int, int], rate_hz: float) -> None:
         self._layout, self._view, self._size, self._frames = layout, view, size, dict[str, np.ndarray]()
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": rate_hz}
-        seen = {key: spaces.Box(0, 255, (*size, 3), np.uint8) for key in layout.cameras}
+        seen: dict[str, spaces.Space] = {key: spaces.Box(0, 255, (*size, 3), np.uint8) for key in layout.cameras}
         seen |= {key: spaces.Box(-np.inf, np.inf, (len(span),)) for key, span in layout.states.items()}
-        self.observation_space: spaces.Space = spaces.Dict(dict(seen))
+        self.observation_space: spaces.Space = spaces.Dict(seen)
         told = [(key.removeprefix("action/"), spaces.Box(-np.inf, np.inf, (n,))) for key, n in layout.actions.items()]
         self.action_space: spaces.Space = spaces.Dict(told) if len(told) > 1 else told[0][1]
 
@@ -156,7 +156,7 @@ class Simulated(gymnasium.Env[dict[str, np.ndarray], Any]):
 
     def _observe(self, state: np.ndarray) -> dict[str, np.ndarray]:
         layout, self._frames = self._layout, {}
-        seen = {key: state[span].astype(np.float32) for key, span in layout.states.items()}
+        seen: dict[str, np.ndarray] = {key: state[span].astype(np.float32) for key, span in layout.states.items()}
         for key, camera in layout.cameras.items():
             frame = self._frame(camera) if camera else np.zeros((*self._size, 3), np.uint8)
             seen[key] = frame[:: -1 if layout.upside_down else 1, :: -1 if layout.mirrored else 1].copy()
@@ -172,6 +172,6 @@ class Simulated(gymnasium.Env[dict[str, np.ndarray], Any]):
 def check_arguments(world: str, **arguments: tuple[Any, type]) -> None:
     """Each is a value and its type: a flag, or a count."""
     for name, (value, kind) in arguments.items():
-        if type(value) is not kind or (kind is int and value < 1):
+        if type(value) is not kind or (type(value) is int and value < 1):
             wanted = "true or false" if kind is bool else "a whole number above 0"
             raise OctojaxError(f"{world}'s argument '{name}' must be {wanted}, not {value!r}.")
