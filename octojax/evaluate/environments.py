@@ -23,9 +23,11 @@ class Seen(NamedTuple):
     observation: Any
     done: bool
     info: dict[str, Any]
-    """Whichever of `instruction`, `success` and `score` the environment gave."""
+    """Whichever of `instruction`, `goal`, `success` and `score` the environment gave."""
     rate_hz: float | None
     frame: Any
+    starts: int | None
+    """How many different starts the task has, if they are few."""
 
 
 Orders = Mapping[int, Begin | np.ndarray | dict[str, np.ndarray]]
@@ -52,9 +54,9 @@ class _Slots:
                 raise OctojaxError(f"This policy's actions are {list(order.shape)}, and {episode.task} takes {shape}.")
             observation, _, terminated, truncated, info = env.step(order)
             done = bool(terminated or truncated)
-        told = {key: info[key] for key in ("instruction", "success", "score") if key in info}
+        told = {key: info[key] for key in ("instruction", "goal", "success", "score") if key in info}
         frame = np.array(env.render()) if episode.filmed else None
-        return Seen(observation, done, told, env.metadata.get("render_fps"), frame)
+        return Seen(observation, done, told, env.metadata.get("render_fps"), frame, env.metadata.get("starts"))
 
     def close(self) -> None:
         while self._open:

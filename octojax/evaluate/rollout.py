@@ -19,6 +19,7 @@ from octojax.policy.executor import Executor
 from octojax.policy.policy import Request
 
 _ENDLESS = 20_000
+_WITHOUT_GOALS = "It learned from goal images alone. Train with --set data.goal_share=0 --set data.goal_fallback=false."
 
 
 @dataclass
@@ -90,8 +91,16 @@ def rollouts(
         episode.rate_hz, rate = seen.rate_hz, body.spec.control_hz
         if rate and seen.rate_hz and not np.isclose(rate, seen.rate_hz, rtol=0.01):
             raise OctojaxError(f"This policy acts at {rate:g} Hz, and {episode.task} runs at {seen.rate_hz:g} Hz.")
+        if seen.starts and len(seeds) > seen.starts:
+            reason = f"{episode.task} has {seen.starts} starts, so more episodes would not be independent trials"
+            raise OctojaxError(f"{reason}. Pass --episodes {seen.starts}.")
         episode.instruction = instruct(episode.seed) if instruct else seen.info.get("instruction", "")
-        executor.reset(episode.instruction if body.language or instruct else None, seed=episode.seed)
+        told = episode.instruction if body.language or instruct else None
+        goal = seen.info.get("goal") if body.goals and not told else None
+        if not told and goal is None and (body.language or body.goals):
+            remedy = "Pass --instruction." if body.language else _WITHOUT_GOALS
+            raise OctojaxError(f"{episode.task} gives no instruction or goal that this policy takes. {remedy}")
+        executor.reset(told, goal=goal, seed=episode.seed)
 
     with closing(Environments(tasks, min(workers, size))) as environments:
         orders: dict[int, Any] = {slot: begin(slot) for slot in range(size)}

@@ -1,11 +1,13 @@
 """Closed-loop evaluation from an environment's name to its results and videos."""
 
 import inspect
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
+
+import loky
 
 from octojax.console import say, track
 from octojax.errors import OctojaxError, suggest
@@ -19,27 +21,25 @@ from octojax.sim import adapters
 from octojax.sim.adapters import registered
 from octojax.sim.record import EVALUATION_SEEDS
 
+_EPISODES = 50
 _LIGHT = ("tabletop", "pusht")
 """Quicker to step than to reach in another process."""
 _REGISTERED_SEEDS = 1 << 30
 """Far from the seeds that people record with, and within the 32 bits that some environments take."""
 
 
-def _tasks(env: str, spec: RobotSpec, arguments: Mapping[str, Any], filmed: bool, limit: int | None) -> adapters.Tasks:
+def _adapted(adapter: ModuleType, env: str, spec: RobotSpec, arguments: Mapping[str, Any]) -> adapters.Tasks:
     name, _, selection = env.partition("/")
-    if name not in adapters.ADAPTERS:
-        return registered.tasks(env, filmed, **({"max_episode_steps": limit} if limit else {}) | dict(arguments))
-    tasks = adapters.adapter(name).tasks
-    known = list(inspect.signature(tasks).parameters)[2:]
+    known = list(inspect.signature(adapter.tasks).parameters)[2:]
     for key in arguments.keys() - known:
         raise OctojaxError(f"{name} takes no argument '{key}'. {suggest(key, known)}")
-    return tasks(selection, spec, **arguments)
+    return adapter.tasks(selection, spec, **arguments)
 
 
 def roll_out(
     policy: Policy,
     env: str,
-    episodes: int = 50,
+    episodes: int | None = None,
     *,
     executor: Kind = "receding",
     robot: str | None = None,
@@ -60,18 +60,24 @@ def roll_out(
     """
     robot, arguments, folder = policy.choose(robot), dict(env_args or {}), Path(out) if out else None
     settings = Execution.parse({"kind": executor, **execution}, "the executor")
-    if episodes < 1 or seed < 0:
-        raise OctojaxError("Evaluation needs at least one episode, and a seed of 0 or more.")
     if folder and (folder / RESULTS_FILE).exists():
         raise OctojaxError(f"{folder} already holds results. Choose another folder.")
-    tasks = _tasks(env, policy.robots[robot].spec, arguments, bool(folder and videos), max_steps)
+    kind, spec = env.partition("/")[0], policy.robots[robot].spec
+    adapter = adapters.adapter(kind) if kind in adapters.ADAPTERS else None
+    episodes = getattr(adapter, "EPISODES", _EPISODES) if episodes is None else episodes
+    if episodes < 1 or seed < 0:
+        raise OctojaxError("Evaluation needs at least one episode, and a seed of 0 or more.")
+    if max_steps and getattr(adapter, "JUDGES_LAST_STEP", False):
+        raise OctojaxError(f"{kind} judges an episode at its own last step, so it takes no --max-steps.")
+    if adapter:
+        tasks, first = _adapted(adapter, env, spec, arguments), EVALUATION_SEEDS + seed
+    else:
+        tasks, first = registered.tasks(env, bool(folder and videos), max_steps, **arguments), _REGISTERED_SEEDS + seed
     if folder:
         folder.mkdir(parents=True, exist_ok=True)  # fails now, and not after the episodes
-
-    kind = env.partition("/")[0]
-    first = seed + (EVALUATION_SEEDS if kind in adapters.ADAPTERS else _REGISTERED_SEEDS)
     if workers is None:
-        workers = min(os.cpu_count() or 1, 16) if kind in adapters.ADAPTERS and kind not in _LIGHT else 0
+        workers = min(loky.cpu_count(), 16) if adapter and kind not in _LIGHT else 0
+
     horizon = policy.description.layout.horizon
     say(
         f"{episodes} episodes of each of {len(tasks)} task(s). Executor: {settings.kind}, with a prediction horizon of "
@@ -99,8 +105,9 @@ def roll_out(
         trials.append(Trial(**fields, seen=policy.description.saw(robot, episode.instruction)))
 
     order = {task: number for number, task in enumerate(tasks)}
-    world = {"env": kind if kind in adapters.ADAPTERS else env, **arguments, "max_steps": max_steps}
-    world["robot"] = (arguments.get("robot") or policy.robots[robot].spec.name) if kind == "tabletop" else None
+    world = {"env": kind if adapter else env, **arguments, "max_steps": max_steps}
+    if kind == "tabletop":
+        world.setdefault("robot", spec.name.removeprefix("tabletop_"))
     results = Results(
         policy=name,
         world={key: value for key, value in world.items() if value is not None},

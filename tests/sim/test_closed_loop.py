@@ -116,7 +116,7 @@ def test_seen_means_in_this_robots_training_episodes(policy, recordings):
         ("tabletop", {"env_args": {"robt": "duo"}}, "Did you mean 'robot'"),
         ("tabletop", {"env_args": {"robot": "picker"}}, "acts at 10 Hz, and place runs at 15 Hz"),
         ("Nowhere-v0", {}, "cannot make 'Nowhere-v0'"),
-        ("CartPole-v1", {}, "Say what to do"),
+        ("CartPole-v1", {}, "Pass --instruction"),
         ("CartPole-v1", {"instruction": "reach the lemon"}, "has no 'image'"),
     ],
 )

@@ -4,7 +4,7 @@ An adapter is a module with `tasks(selection, spec, **arguments)`. It gives a pi
 selection names. Their environments speak as the robot `spec` does: observations are keyed by its fields, less
 `observation/`, and actions are in its units. `info` has `success` after each step, `instruction` after a reset if the
 task has one, and `score` if there is a measure of progress. `metadata["render_fps"]` is the control rate, and
-`render()` gives an upright RGB frame.
+`render()` gives an upright RGB frame. The module may set `EPISODES`, its usual count, and `JUDGES_LAST_STEP`.
 """
 
 import importlib

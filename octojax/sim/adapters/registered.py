@@ -12,11 +12,12 @@ from octojax.errors import OctojaxError
 from octojax.sim.adapters import ADAPTERS, Tasks
 
 
-def tasks(name: str, filmed: bool, success_return: float | None = None, **arguments: Any) -> Tasks:
-    """`arguments` go to `gymnasium.make`."""
-    return {
-        name: partial(Registered, name, success_return, ({"render_mode": "rgb_array"} if filmed else {}) | arguments)
-    }
+def tasks(
+    name: str, filmed: bool, limit: int | None, /, success_return: float | None = None, **arguments: Any
+) -> Tasks:
+    """`arguments` go to `gymnasium.make`. So does the step `limit`, so that an episode is judged when it is reached."""
+    ours = ({"render_mode": "rgb_array"} if filmed else {}) | ({"max_episode_steps": limit} if limit else {})
+    return {name: partial(Registered, name, success_return, ours | arguments)}
 
 
 class Registered(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -44,7 +45,7 @@ class Registered(gymnasium.Wrapper[Any, Any, Any, Any]):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
         self._return, self._judged = 0.0, False
-        return self._named(observation), {key: info[key] for key in ("instruction",) if key in info}
+        return self._named(observation), {key: info[key] for key in ("instruction", "goal") if key in info}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._discrete:

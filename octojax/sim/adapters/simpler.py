@@ -19,6 +19,9 @@ _TASKS = {
     "stack": "StackGreenCubeOnYellowCubeBakedTexInScene-v1",
     "eggplant": "PutEggplantInBasketScene-v1",
 }
+EPISODES = 24
+"""By default: one for each start of the first three tasks."""
+JUDGES_LAST_STEP = True
 _CAMERA = "3rd_view_camera"
 
 
