@@ -6,13 +6,13 @@ Importing this package is quick: each function imports what it needs when it is 
 from __future__ import annotations
 
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from octojax.errors import OctojaxError
 
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping, Sequence
-    from pathlib import Path
 
     from octojax.data.recording import Recorder
     from octojax.evaluate.offline import Report
@@ -73,7 +73,8 @@ def score_offline(
     from octojax.evaluate.offline import evaluate
     from octojax.recipes.resolve import resolve_data
 
-    return evaluate(policy, resolve_data(data, overrides), out=out, episodes=episodes, robot=robot, seed=seed)
+    folder = Path(out) if out else None
+    return evaluate(policy, resolve_data(data, overrides), out=folder, episodes=episodes, robot=robot, seed=seed)
 
 
 def batches(

@@ -47,9 +47,9 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure a policy's error on held-out episodes, or its success in a simulator."""
-    looped = {"executor": executor, "execution_horizon": execution_horizon, "delay": delay, "decay": decay}
+    looped: dict[str, Any] = {"executor": executor, "execution_horizon": execution_horizon, "delay": delay}
     looped |= {"instruction": instruction, "env_args": assigned(env_arg, "--env-arg") or None, "max_steps": max_steps}
-    looped |= {"videos": videos, "parallel": parallel, "workers": workers}
+    looped |= {"decay": decay, "videos": videos, "parallel": parallel, "workers": workers}
     looped = {key: value for key, value in looped.items() if value is not None}
     if bool(data) == bool(env):
         raise OctojaxError("Pass either --data, for errors on recorded episodes, or --env, for success in a simulator.")

@@ -42,11 +42,11 @@ class _Slots:
         return {slot: self._follow(slot, order) for slot, order in orders.items()}
 
     def _follow(self, slot: int, order: Any) -> Seen:
-        episode, env = self._open.get(slot, (None, None))
         if isinstance(order, Begin):
-            if env is not None and episode is not None and episode.task != order.task:
+            if slot in self._open and self._open[slot][0].task != order.task:
                 self._open.pop(slot)[1].close()
-            episode, env = self._open[slot] = order, env if slot in self._open else self._tasks[order.task]()
+            env = self._open[slot][1] if slot in self._open else self._tasks[order.task]()
+            self._open[slot] = (episode := order), env
             (observation, info), done = env.reset(seed=order.seed), False
         else:
             episode, env = self._open[slot]

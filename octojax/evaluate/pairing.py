@@ -14,9 +14,9 @@ def pair(a: Results, b: Results) -> tuple[dict[str, dict[str, Tally]], list[str]
     """Tallies by task and by whether it was seen, and notes on all that is not in them or not paired."""
     (tasks_a, tasks_b), tallies = (_by_task(results) for results in (a, b)), {}
     found: dict[str, list[str]] = defaultdict(list)
-    for side, own, other in (("A", tasks_a, tasks_b), ("B", tasks_b, tasks_a)):
+    for letter, own, other in (("A", tasks_a, tasks_b), ("B", tasks_b, tasks_a)):
         for key in (key for key in own if key not in other):
-            found[f"Left out, since only {side} ran them"].append(f"{own[key][0].task} at {_rate(own[key])}")
+            found[f"Left out, since only {letter} ran them"].append(f"{own[key][0].task} at {_rate(own[key])}")
     for key in (key for key in tasks_a if key in tasks_b):
         sides, task = (tasks_a[key], tasks_b[key]), tasks_a[key][0].task
         tallies[task] = _tally(_by_seed(sides[0], a.policy), _by_seed(sides[1], b.policy))

@@ -175,7 +175,7 @@ class _Sheet:
             (successes, failures), seed = self._counts(), self._cell("seed", cells.seed)
             if seed is not None and (repeat := self._cell("repeat", cells.seed)) is not None:
                 seed = f"{seed} #{repeat}"
-            trial = {"task": task, "seed": seed, "seen": self._cell("seen", cells.seen)}
+            trial: dict[str, Any] = {"task": task, "seed": seed, "seen": self._cell("seen", cells.seen)}
             key = (policy, task, trial["seen"] if self.counted else seed)
             if (self.counted or seed is not None) and rows.setdefault(key, self.row) != self.row:
                 what, remedy = (

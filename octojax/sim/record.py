@@ -1,6 +1,7 @@
 """Records the scripted experts as RLDS."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -90,6 +91,6 @@ def record_metaworld(path: str | Path, task: str, episodes: int, seed: int = 0) 
         drift[:3] = _PERSISTENCE * drift[:3] + rng.normal(0, _DRIFT * (1 - _PERSISTENCE**2) ** 0.5, 3)
         return np.clip(action + drift, -1, 1)
 
-    with env:
+    with closing(env):
         shown = (_demonstrate(env, rng, drifting, _LINGER) for _ in track(range(episodes), f"Recording {task}"))
         return write_rlds(path, f"metaworld_{task.replace('-', '_')}", shown, load_robot("metaworld"))

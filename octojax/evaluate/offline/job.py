@@ -39,7 +39,7 @@ def evaluate(
     policy: Policy,
     data: DataConfig,
     *,
-    out: str | Path | None = None,
+    out: Path | None = None,
     episodes: int | None = None,
     robot: str | None = None,
     seed: int = 0,
@@ -55,7 +55,7 @@ def evaluate(
         raise OctojaxError(f"--episodes must be from 1 to {MOST_HELD_OUT}, not {episodes}.")
     # Whatever can be wrong with any source fails before the first is run.
     subjects = [_subject(policy, opened, data, robot, count) for opened in open_pool(data)]
-    if out := Path(out) if out else None:
+    if out:
         with _writing(out):
             out.mkdir(parents=True, exist_ok=True)
     sources = {one.source.name: _run(policy, one, data, seed, out, number) for number, one in enumerate(subjects)}

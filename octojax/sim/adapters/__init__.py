@@ -28,7 +28,7 @@ ADAPTERS = ("tabletop", "metaworld", "pusht", "aloha", "libero", "simpler")
 
 def select(world: str, selection: str, names: Iterable[Any], groups: Mapping[str, Iterable[Any]]) -> list[Any]:
     """The tasks in a selection of names and groups that commas separate, in any letter case."""
-    known, chosen = {**{name: [name] for name in names}, **groups}, []
+    known, chosen = {**{name: [name] for name in names}, **groups}, list[Any]()
     for part in selection.split(","):
         if (key := part.strip().lower()) not in known:
             raise OctojaxError(f"{world} has no task '{part}'. {suggest(key, filter(None, known))}")

@@ -47,7 +47,8 @@ class MetaWorld(gymnasium.Env[dict[str, np.ndarray], np.ndarray]):
 
     def __init__(self, task: str) -> None:
         self.render_mode, self._instruction = "rgb_array", MT10.get(task, task.replace("-", " "))
-        self._expert, self._world = ENV_POLICY_MAP[f"{task}-v3"](), ALL_V3_ENVIRONMENTS[f"{task}-v3"]()
+        expert: Any = ENV_POLICY_MAP[f"{task}-v3"]
+        self._expert, self._world = expert(), ALL_V3_ENVIRONMENTS[f"{task}-v3"]()
         # Left alone, it ignores the seed, repeats one of 50 stored starts, and hides the goal from its expert.
         world = self._world
         world.seeded_rand_vec, world._freeze_rand_vec, world._set_task_called = True, False, True

@@ -27,9 +27,9 @@ _KEYPOINTS = np.array(
 
 def tasks(selection: str, spec: RobotSpec) -> Tasks:
     """`centre`, the default, is gym-pusht's own task. `corner` is that of recordings whose goal lies at (356, 356)."""
-    fields = {part.field.removeprefix("observation/") for part in (*spec.cameras.values(), *spec.state.values())}
+    fields = {camera.field for camera in spec.cameras.values()} | {part.field for part in spec.state.values()}
     columns = {n for part in spec.state.values() if part.field == "observation/state" for n in part.columns}
-    whole = bool(fields & {"img", "keypoint"} or columns - {0, 1})
+    whole = bool(fields & {"observation/img", "observation/keypoint"} or columns - {0, 1})
     goals = select("pusht", selection, _GOALS, {"": ["centre"]})
     return {goal: partial(PushT, goal, whole, pixels=bool(spec.cameras)) for goal in goals}
 

@@ -36,7 +36,7 @@ class Registered(gymnasium.Wrapper[Any, Any, Any, Any]):
                 f"The ready adapters are {', '.join(ADAPTERS)}."
             ) from None
         self._name, self._asked, self._discrete = name, success_return, isinstance(self.action_space, spaces.Discrete)
-        self._threshold = getattr(self.env.spec, "reward_threshold", None) if self._asked is None else self._asked
+        self._threshold: Any = getattr(self.env.spec, "reward_threshold", None) if self._asked is None else self._asked
         # Outside the adapters, a frame rate says nothing certain about the control rate.
         self.metadata = {key: value for key, value in self.env.metadata.items() if key != "render_fps"}
         if self._discrete:
@@ -53,7 +53,7 @@ class Registered(gymnasium.Wrapper[Any, Any, Any, Any]):
             action = int(np.clip(np.rint(action[0]), space.start, space.start + space.n - 1))
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._return += float(reward)
-        told = {}
+        told: dict[str, Any] = {}
         if (success := info.get("success", info.get("is_success"))) is not None and self._asked is None:
             told["success"], self._judged = bool(success), True
         if terminated or truncated:
