@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
@@ -29,6 +31,23 @@ from octojax.sim.record import record
 from octojax.sim.scene import OBJECTS, TARGETS
 from octojax.sim.tasks import DIRECTIONS
 from tests.support import QUICK
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that start many processes")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("needs --slow")
+
+
+@pytest.fixture(scope="session")
+def renderer():
+    """MuJoCo's, which needs EGL where there is no screen."""
+    script = "import octojax.sim.adapters, mujoco; mujoco.GLContext(8, 8).make_current()"
+    if subprocess.run([sys.executable, "-c", script], capture_output=True).returncode:
+        pytest.skip("MuJoCo is not installed, or has no OpenGL: see docs/simulators.md")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -35,7 +35,7 @@ def test_pretraining(recorded, tmp_path):
     assert json.loads((tmp_path / "metrics.jsonl").read_text())["step"] == 2
 
 
-@pytest.mark.parametrize("config", sorted(set(ROOT.glob("configs/*.py")) - {TINY}), ids=lambda path: path.name)
+@pytest.mark.parametrize("config", sorted(ROOT.glob("configs/octo_*.py")), ids=lambda path: path.name)
 def test_each_large_config_trains_once_shrunk(recorded, small_t5, config, tmp_path):
     shrunk = {"model.width": 24, "model.heads": 2, "model.depth": 1, "model.mlp_width": 16}
     shrunk |= {"model.stem.features": [32], "model.stem.width": 8, "model.head.width": 8, "model.head.blocks": 0}
@@ -54,12 +54,37 @@ def test_the_published_runs(size, width):
     assert ([source.path for source in data.sources], data.history, data.horizon) == (["magic-soup"], 2, 4)
 
 
+@pytest.mark.slow
 def test_the_fine_tuning_study(tmp_path, monkeypatch):
     monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=0")
     sizes = ["--pretraining-episodes", 9, "--pretraining-steps", 1, "--demonstrations", 3, "--steps", 1]
     assert "gain: " in script("train/finetune_tabletop.py", tmp_path, *sizes, "--seeds", 1, "--scenes", 2)
     rates = json.loads((tmp_path / "success.json").read_text())
     assert {name: len(found) for name, found in rates.items()} == {"fine-tuned": 1, "from scratch": 1}
+
+
+@pytest.mark.slow
+def test_the_comparison_of_executors(tmp_path):
+    printed = script(
+        "train/compare_executors.py", tmp_path, "--demonstrations", 3, "--steps", 1, "--scenes", 2, "--delays", 2
+    )
+    rows = [line.split(" | ") for line in printed.splitlines()[2:]]
+    assert [row[1] for row in rows] == ["receding", "receding", "async", "ensemble", "rtc"]
+    assert len({row[4] for row in rows}) == 5
+
+
+@pytest.mark.slow
+def test_meta_world_from_recording_to_rollouts(renderer, tmp_path):
+    script("data/record_metaworld.py", tmp_path / "data", "--episodes", 2, "--tasks", "reach")
+    sizes = "--steps", 1, "--episodes", 2, "--max-steps", 5
+    assert "reach (seen)" in script("train/pretrain_metaworld.py", tmp_path / "data", tmp_path / "run", *sizes)
+    assert len(list(tmp_path.glob("run/rollouts/videos/reach-?-failure.mp4"))) == 2
+
+
+@pytest.mark.slow
+def test_the_push_t_comparison(real_data, tmp_path):
+    sizes = "--steps", 1, "--episodes", 2, "--max-steps", 9
+    assert "inconclusive" in script("train/pusht_heads.py", real_data / "zarr/pusht.zarr", tmp_path, "corner", *sizes)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("data/robots/*.yaml")), ids=lambda path: path.name)

@@ -1,4 +1,3 @@
-import importlib.util
 import pickle
 from contextlib import closing
 
@@ -11,7 +10,7 @@ from octojax.sim.adapters import adapter, layouts
 from octojax.sim.record import EVALUATION_SEEDS
 from tests.sim.specs import changed, drafted, example
 
-installed = pytest.mark.skipif(not importlib.util.find_spec("gym_aloha"), reason="gym-aloha is not installed")
+installed = pytest.mark.usefixtures("renderer")
 
 JOINTS = {"columns": list(range(14)), "kind": "joints", "mode": "absolute"}
 LEROBOT = changed(

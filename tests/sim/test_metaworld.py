@@ -3,11 +3,11 @@ import pytest
 
 from octojax.sim.adapters import adapter
 
-pytest.importorskip("metaworld")
+pytestmark = pytest.mark.usefixtures("renderer")
 
 
 @pytest.fixture(scope="module")
-def env():
+def env(renderer):
     with adapter("metaworld").tasks("Reach", None)["reach"]() as env:
         yield env
 

@@ -20,7 +20,7 @@ SETTINGS |= {"model.width": 16, "model.depth": 3, "model.mlp_width": 32, "model.
 SETTINGS |= {"model.head.width": 16, "model.head.blocks": 0, "optimizer.ema": 0.9, "optimizer.warmup_steps": 0}
 SETTINGS |= {"data.cameras.primary.size": [16, 16], "data.cameras.primary.augment.crop_area": [0.8, 1]}
 MESHES = {"data": {}, "fsdp": {"mesh.fsdp": 4, "remat": "layers"}, "tensor": {"mesh.tensor": 4}}
-PROCESSES = 1, 2, 4
+PROCESSES = pytest.param(1, marks=pytest.mark.slow), 2, pytest.param(4, marks=pytest.mark.slow)
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +100,9 @@ def stopped(data, tmp_path_factory):
     return out, results
 
 
-@pytest.mark.parametrize(("processes", "mesh", "up"), [(1, "tensor", [16, 8]), (4, "fsdp", [4, 32])])
+@pytest.mark.parametrize(
+    ("processes", "mesh", "up"), [(1, "tensor", [16, 8]), pytest.param(4, "fsdp", [4, 32], marks=pytest.mark.slow)]
+)
 def test_a_job_stopped_on_one_host_resumes_on_other_hosts(stopped, unbroken, data, tmp_path, processes, mesh, up):
     assert "Stopped by SIGTERM, and saved step 4." in stopped[1][0].stderr
     out = shutil.copytree(stopped[0], tmp_path / "run")
