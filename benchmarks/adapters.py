@@ -23,6 +23,13 @@ def _ours(world: str, task: str, spec: Any, **arguments: Any) -> tuple[str, Any]
     return f"adapter {arguments}", adapter(world).tasks(task, spec, **arguments)[task]()
 
 
+def _metaworld() -> Cases:
+    yield "adapter, three cameras", adapter("metaworld").tasks("reach", None)["reach"]()
+    camera: dict[str, Any] = {"camera_name": "corner4", "width": 96, "height": 96, "render_mode": "rgb_array"}
+    stock = gymnasium.make("metaworld:Meta-World/MT1", env_name="reach-v3", **camera)
+    yield "stock, one camera", gymnasium.wrappers.AddRenderObservation(stock)
+
+
 def _aloha() -> Cases:
     top = {"primary": Camera(field="observation/images/top")}
     spec = load_robot(_EXAMPLES / "aloha.yaml").model_copy(update={"cameras": top})
@@ -47,7 +54,7 @@ def _simpler() -> Cases:
 
 
 def main() -> None:
-    worlds = {"aloha": (_aloha, 14), "libero": (_libero, 7), "simpler": (_simpler, 7)}
+    worlds = {"metaworld": (_metaworld, 4), "aloha": (_aloha, 14), "libero": (_libero, 7), "simpler": (_simpler, 7)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("world", choices=worlds)
     cases, width = worlds[parser.parse_args().world]

@@ -74,7 +74,7 @@ class Description(Record):
     def saw(self, robot: str, instruction: str) -> bool | None:
         """Whether training gave one of `robots` this instruction, if that is known."""
         known = self.familiar.get(self.robots[robot].spec.name)
-        return None if known is None or not instruction else checksum(instruction) in known
+        return checksum(instruction) in known if known and instruction else None
 
     def blueprint(self, precision: Precision) -> Blueprint[Model]:
         dtype = compute_dtype(precision, self.model.width)

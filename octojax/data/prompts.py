@@ -44,6 +44,10 @@ class Prompts:
         self.texts = [*instructions, *(text for wordings in others for text in wordings)]
         self._ids, self.lengths = codec.encode(self.texts, max_tokens)
 
+    def wordings(self, row: int) -> list[str]:
+        """An instruction and its paraphrases."""
+        return [self.texts[row], *self.texts[self._first_choice[row] : self._first_choice[row] + self._choices[row]]]
+
     def reword(self, rows: np.ndarray, share: float, draws: np.ndarray) -> np.ndarray:
         """Swaps `share` of the rows `[N]` for one of their paraphrases, by uniform `draws` `[N, 2]`."""
         choices = self._choices[rows]

@@ -1,6 +1,8 @@
 """Environments in numbered slots, stepped together in this process or in several others."""
 
 import os
+import threading
+import time
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -55,7 +57,7 @@ class _Slots:
             observation, _, terminated, truncated, info = env.step(order)
             done = bool(terminated or truncated)
         told = {key: info[key] for key in ("instruction", "goal", "success", "score") if key in info}
-        frame = np.array(env.render()) if episode.filmed else None
+        frame = np.array(env.render()) if episode.filmed and env.render_mode == "rgb_array" else None
         return Seen(observation, done, told, env.metadata.get("render_fps"), frame, env.metadata.get("starts"))
 
     def close(self) -> None:
@@ -64,9 +66,20 @@ class _Slots:
 
 
 _HERE: list[_Slots] = []
+_WORKERS_ENVIRONMENT = {
+    "LP_NUM_THREADS": "0",  # Mesa's software renderer would start a thread for each core
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # loky would replace a worker that has grown, and its episodes with it
+}
 
 
-def _start(tasks: Mapping[str, Maker]) -> None:
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
+def _start(tasks: Mapping[str, Maker], parent: int) -> None:
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     os.dup2(2, 1)  # simulators print, and standard output is for results
     _HERE.append(_Slots(tasks))
 
@@ -80,18 +93,18 @@ class Environments:
 
     def __init__(self, tasks: Mapping[str, Maker], workers: int) -> None:
         self._own = _Slots(tasks)
-        # Mesa's software renderer would start a thread for each core in each worker.
-        self._workers = [
-            loky.ProcessPoolExecutor(1, initializer=_start, initargs=(tasks,), env={"LP_NUM_THREADS": "0"})
-            for _ in range(workers)
-        ]
+        options = {"initializer": _start, "initargs": (tasks, os.getpid()), "env": _WORKERS_ENVIRONMENT}
+        self._workers = [loky.ProcessPoolExecutor(1, **options) for _ in range(workers)]
 
     def run(self, orders: Orders) -> dict[int, Seen]:
         if not (count := len(self._workers)):
             return self._own.run(orders)
         shares = [{slot: order for slot, order in orders.items() if slot % count == n} for n in range(count)]
         calls = [pool.submit(_call, "run", share) for pool, share in zip(self._workers, shares, strict=True) if share]
-        return {slot: seen for call in calls for slot, seen in call.result().items()}
+        try:
+            return {slot: seen for call in calls for slot, seen in call.result().items()}
+        except loky.BrokenProcessPool as error:
+            raise OctojaxError(f"A simulator's process died. If memory ran out, lower --parallel.\n{error}") from None
 
     def close(self) -> None:
         self._own.close()

@@ -19,7 +19,10 @@ def pair(a: Results, b: Results) -> tuple[dict[str, dict[str, Tally]], list[str]
             found[f"Left out, since only {letter} ran them"].append(f"{own[key][0].task} at {_rate(own[key])}")
     for key in (key for key in tasks_a if key in tasks_b):
         sides, task = (tasks_a[key], tasks_b[key]), tasks_a[key][0].task
-        tallies[task] = _tally(_by_seed(sides[0], a.policy), _by_seed(sides[1], b.policy))
+        ours, theirs = _by_seed(sides[0], a.policy), _by_seed(sides[1], b.policy)
+        tallies[task] = _tally(ours, theirs)
+        if any(ours[seed].instruction != theirs[seed].instruction for seed in ours.keys() & theirs.keys()):
+            found["A and B were given different instructions"].append(task)
         whole = Tally.sum(list(tallies[task].values()))
         if whole.groups and whole.pairs:
             found["Partly paired, with the other trials compared as groups"].append(f"{task} ({whole.pairs} pairs)")

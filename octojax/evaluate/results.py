@@ -50,10 +50,10 @@ class Results(Record):
     notes: tuple[str, ...] = ()
     """What a reader should know, such as the rows of a sheet that were not taken as trials."""
 
-    def save(self, folder: str | Path) -> Path:
+    def save(self, folder: str | Path, name: str = RESULTS_FILE) -> Path:
         from octojax.data.storage import durable
 
-        path = Path(folder) / RESULTS_FILE
+        path = Path(folder) / name
         path.parent.mkdir(parents=True, exist_ok=True)
         with durable(path) as file:
             file.write(self.model_dump_json(indent=1).encode())

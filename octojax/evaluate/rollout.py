@@ -1,9 +1,10 @@
 """Runs a policy in Gymnasium environments, many episodes at a time."""
 
+import math
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -110,10 +111,11 @@ def rollouts(
                 (episode, actions), executor = running[slot], executors[slot]
                 if not actions:
                     start(episode, executor, seen)
-                _note(episode, seen)
-                if not (seen.done or len(actions) == max_steps):
-                    executor.observe(seen.observation)
-                    continue
+                with _naming(episode, len(actions)):
+                    _note(episode, seen)
+                    if not (seen.done or len(actions) == max_steps):
+                        executor.observe(seen.observation)
+                        continue
                 episode.steps, episode.roughness = len(actions), roughness(body.spec, np.array(actions))
                 yield running.pop(slot)[0]
                 if any(left.values()):
@@ -128,9 +130,19 @@ def rollouts(
                     raise OctojaxError(f"An episode has not ended in {_ENDLESS:,} steps. Set a limit with --max-steps.")
 
 
+@contextmanager
+def _naming(episode: Episode, step: int) -> Iterator[None]:
+    try:
+        yield
+    except OctojaxError as error:
+        raise OctojaxError(f"{episode.task}, seed {episode.seed}, step {step}: {error}") from None
+
+
 def _note(episode: Episode, seen: Seen) -> None:
     episode.success |= bool(seen.info.get("success"))
     if (score := seen.info.get("score")) is not None:
+        if not math.isfinite(score):
+            raise OctojaxError(f"The environment's score is {score}.")
         episode.score = float(score if episode.score is None else max(score, episode.score))
     if seen.frame is not None:
         episode.frames.append(seen.frame)

@@ -17,7 +17,7 @@ def roughness(spec: RobotSpec, actions: np.ndarray) -> float | None:
     motions, places = [], spans(spec.action)
     for name, part in known.items():
         if part.kind == kind:
-            values = actions[:, places[name]]
+            values = part.to_model(part.to_robot(actions[:, places[name]], spec.stride))  # within the limits
             motion = values[1:] if part.differential else np.diff(values, axis=0)
             motions.append(rotations.wrap(motion) if part.wraps else motion)
     if not motions or len(actions) < 3:

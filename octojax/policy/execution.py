@@ -9,28 +9,31 @@ from octojax.errors import OctojaxError
 from octojax.schema import Record
 
 Kind = Literal["receding", "ensemble", "async", "rtc"]
+_DECAY = 0.01
 
 
 class Execution(Record):
     kind: Kind = "receding"
     execution_horizon: PositiveInt | None = None
-    """Actions taken from one prediction to the next. By default, as few as the delay allows."""
+    """Actions taken from one prediction to the next. By default 1, or the delay where chunks overlap."""
     delay: NonNegativeInt = 0
     """Control steps from an observation to the first action that depends on it."""
-    decay: float = 0.01
+    decay: float = _DECAY
     """The m of an ensemble's weights exp(-m * i). Below 0, newer predictions count for more."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.kind in ("async", "rtc") and not self.delay:
             raise ValueError(f"{self.kind} needs a delay: the control steps that a prediction may take.")
+        if self.kind != "ensemble" and self.decay != _DECAY:
+            raise ValueError(f"decay weighs an ensemble, and means nothing to {self.kind}.")
         if self.overlap > self.stride:
             raise ValueError("the execution horizon is below the delay, so predictions would pile up.")
         return self
 
     @property
     def stride(self) -> int:
-        return self.execution_horizon or max(self.delay, 1)
+        return self.execution_horizon or max(self.overlap, 1)
 
     @property
     def overlap(self) -> int:

@@ -70,6 +70,8 @@ class Executor:
     ) -> None:
         """Begins an episode. `seed` fixes its noise, and is by default the count of earlier episodes."""
         self._step = None
+        if seed is not None and seed < 0:
+            raise OctojaxError(f"A seed must be 0 or more, not {seed}.")
         self._instruction, self._goal = instruction, self.policy.checked_task(instruction, goal, self.robot)
         self._seed, self._episodes = self._episodes if seed is None else seed, self._episodes + 1
         self._history: deque[RawObservation] = deque(maxlen=self._layout.history)
@@ -84,8 +86,7 @@ class Executor:
 
     def observe(self, observation: RawObservation) -> None:
         """The first half of `act`. An observation that is refused leaves the episode as it was."""
-        if (step := self._step) is None:
-            raise OctojaxError("Call reset(instruction) to begin an episode, and again after a prediction has failed.")
+        step = self._current()
         self._history.append(self.policy.checked(observation, self.robot))
         if step < self._next_request:
             return
@@ -99,7 +100,7 @@ class Executor:
 
     def take(self) -> Chunk:
         """The second half of `act`."""
-        step = self._step or 0
+        step = self._current()
         self._plans = [plan for plan in self._plans if step < plan.start + self._layout.horizon]
         usable = [plan for plan in self._plans if plan.due <= step]
         if self._pauses and self._plans[-1].due > step:
@@ -112,10 +113,17 @@ class Executor:
         self._step = None
         command = self.policy.commands(action[None, None], self.robot, self._grippers_open)
         for name, span in spans(self._spec.action).items():
-            if self._spec.action[name].relative_gripper and len(opening := action[span]) == 1:
-                self._grippers_open[name] = bool(opening[0] >= 0.5)
+            if self._spec.action[name].relative_gripper:
+                self._grippers_open.pop(name, None)  # fingers that differ are all commanded again
+                if len(openings := set((action[span] >= 0.5).tolist())) == 1:
+                    self._grippers_open[name] = openings.pop()
         self._step, self.taken = step + 1, action
         return {field: x[0, 0] for field, x in command.items()} if isinstance(command, dict) else command[0, 0]
+
+    def _current(self) -> int:
+        if self._step is None:
+            raise OctojaxError("Call reset(instruction) to begin an episode, and again after a prediction has failed.")
+        return self._step
 
     def _wait(self, plan: _Plan) -> np.ndarray:
         step, self._step = self._step, None  # so that a failure, or Ctrl-C, ends the episode

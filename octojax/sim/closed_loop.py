@@ -1,6 +1,7 @@
 """Closed-loop evaluation from an environment's name to its results and videos."""
 
 import inspect
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +14,7 @@ from octojax.console import say, track
 from octojax.errors import OctojaxError, suggest
 from octojax.evaluate.figures import save_video
 from octojax.evaluate.results import RESULTS_FILE, Results, Trial
-from octojax.evaluate.rollout import rollouts
+from octojax.evaluate.rollout import Episode, rollouts
 from octojax.policy import Policy
 from octojax.policy.execution import Execution, Kind
 from octojax.robot.spec import RobotSpec
@@ -26,6 +27,7 @@ _LIGHT = ("tabletop", "pusht")
 """Quicker to step than to reach in another process."""
 _REGISTERED_SEEDS = 1 << 30
 """Far from the seeds that people record with, and within the 32 bits that some environments take."""
+_CUT_SHORT = "This evaluation was cut short. It holds the episodes that ended first, so its rates are biased."
 
 
 def _adapted(adapter: ModuleType, env: str, spec: RobotSpec, arguments: Mapping[str, Any]) -> adapters.Tasks:
@@ -77,6 +79,10 @@ def roll_out(
         folder.mkdir(parents=True, exist_ok=True)  # fails now, and not after the episodes
     if workers is None:
         workers = min(loky.cpu_count(), 16) if adapter and kind not in _LIGHT else 0
+    world = {"env": kind if adapter else env, **arguments} | ({"max_steps": max_steps} if max_steps else {})
+    if kind == "tabletop":
+        world.setdefault("robot", spec.name.removeprefix("tabletop_"))
+    world = json.loads(json.dumps(world, default=repr))
 
     horizon = policy.description.layout.horizon
     say(
@@ -95,25 +101,29 @@ def roll_out(
         workers=workers,
         max_steps=max_steps,
     )
-    trials = []
-    for episode in track(running, "Episodes", len(tasks) * episodes):
-        if folder and episode.frames:
-            stem = re.sub(r"[^\w-]+", "_", episode.task)[:150]
-            file = f"{stem}-{episode.seed - first + seed}-{'success' if episode.success else 'failure'}.mp4"
-            save_video(episode.frames, episode.rate_hz or policy.rate_hz(robot) or 30, folder / "videos" / file)
-        fields = {key: value for key, value in vars(episode).items() if key in Trial.model_fields}
-        trials.append(Trial(**fields, seen=policy.description.saw(robot, episode.instruction)))
+    trials, order = list[Trial](), {task: number for number, task in enumerate(tasks)}
 
-    order = {task: number for number, task in enumerate(tasks)}
-    world = {"env": kind if adapter else env, **arguments, "max_steps": max_steps}
-    if kind == "tabletop":
-        world.setdefault("robot", spec.name.removeprefix("tabletop_"))
-    results = Results(
-        policy=name,
-        world={key: value for key, value in world.items() if value is not None},
-        execution=settings.model_dump() | {"execution_horizon": settings.stride},
-        trials=tuple(sorted(trials, key=lambda trial: (order[trial.task], trial.seed))),
-    )
+    def results(*notes: str) -> Results:
+        ordered = sorted(trials, key=lambda trial: (order[trial.task], trial.seed))
+        how = settings.model_dump() | {"execution_horizon": settings.stride}
+        return Results(policy=name, world=world, execution=how, trials=tuple(ordered), notes=notes)
+
+    try:
+        for episode in track(running, "Episodes", len(tasks) * episodes):
+            fields = {key: value for key, value in vars(episode).items() if key in Trial.model_fields}
+            trials.append(Trial(**fields, seen=policy.description.saw(robot, episode.instruction)))
+            if folder and episode.frames:
+                rate = episode.rate_hz or policy.rate_hz(robot) or 30
+                save_video(episode.frames, rate, folder / "videos" / _video_name(episode, episode.seed - first + seed))
+    except BaseException:
+        if folder and trials:
+            say(f"The {len(trials)} episodes that ended are in {results(_CUT_SHORT).save(folder, 'partial.json')}.")
+        raise
     if folder:
-        results.save(folder)
-    return results
+        results().save(folder)
+    return results()
+
+
+def _video_name(episode: Episode, number: int) -> str:
+    task = re.sub(r"[^\w-]+", "_", episode.task)[:150]
+    return f"{task}-{number}-{'success' if episode.success else 'failure'}.mp4"

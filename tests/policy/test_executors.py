@@ -99,10 +99,12 @@ def test_a_binary_gripper_is_voted_on():
 
 
 def test_a_relative_gripper_is_commanded_only_when_it_changes():
-    jaw = {"field": "action", "columns": [0], "kind": "gripper", "mode": "delta", "open": -1, "closed": 1}
-    policy = stand_in(lambda state, _: 1.0 * (state[:, -1:, :1] + np.arange(6)[:, None] < 3), action={"jaw": jaw})
+    jaw = {"field": "action", "columns": [0, 1], "kind": "gripper", "mode": "delta", "open": -1, "closed": 1}
+    policy = stand_in(
+        lambda state, _: np.ones(2) * (state[:, -1:, :1] + np.arange(6)[:, None] < 3), action={"jaw": jaw}
+    )
     for executor in (Executor(policy, execution_horizon=2), Executor(policy, "ensemble")):
-        assert run_for(executor, 6) == run_for(executor, 6) == [[-1], [0], [0], [1], [0], [0]]
+        assert run_for(executor, 6) == run_for(executor, 6) == [[x, x] for x in (-1, 0, 0, 1, 0, 0)]
 
 
 def test_relative_chunks_are_ensembled_as_targets():
@@ -151,6 +153,7 @@ def test_history_has_consecutive_copies_and_ends_with_the_episode():
         ({"kind": "async", "execution_horizon": 4, "delay": 3}, "would use 7 actions"),
         ({"kind": "rtc", "execution_horizon": 1, "delay": 2}, "below the delay"),
         ({"kind": "async"}, "needs a delay"),
+        ({"decay": 1}, "means nothing to receding"),
         ({"horizon": 2}, "unknown key 'horizon'"),
     ],
 )

@@ -35,6 +35,7 @@ def policy(run):
     return octojax.load(run)
 
 
+@pytest.mark.filterwarnings("ignore:.*out of date")
 def test_any_gymnasium_environment():
     good, bad = (octojax.roll_out(balancer(gain), "CartPole-v0", 3).trials for gain in (1, -1))
     assert [(trial.success, trial.score, trial.steps) for trial in good] == [(True, 200, 200)] * 3
@@ -48,6 +49,33 @@ def test_any_gymnasium_environment():
 def test_a_step_limit_still_gives_the_return():
     [trial] = octojax.roll_out(balancer(), "CartPole-v1", 1, max_steps=20, env_args={"success_return": 20}).trials
     assert (trial.success, trial.score, trial.steps) == (True, 20, 20)
+
+
+def test_a_step_limit_never_lengthens_an_episode():
+    assert octojax.roll_out(balancer(), "CartPole-v1", 1, max_steps=600).trials[0].steps == 500
+
+
+class Failing(gymnasium.Env):
+    """It renders nothing, and its third episode has a broken sensor."""
+
+    action_space, observation_space = gymnasium.spaces.Box(0, 1, (1,)), gymnasium.spaces.Box(-1, 1, (4,))
+
+    def __init__(self, goal):
+        pass
+
+    def reset(self, *, seed=None, options=None):
+        return np.full(4, np.nan if seed % 4 == 2 else 0, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(4, np.float32), 0.0, True, False, {"is_success": True}
+
+
+def test_a_late_error_names_its_episode_and_keeps_the_others(tmp_path):
+    gymnasium.register("Failing-v0", Failing)
+    with pytest.raises(OctojaxError, match=f"Failing-v0, seed {2**30 + 2}, step 0: The state holds a NaN"):
+        octojax.roll_out(balancer(), "Failing-v0", 3, env_args={"goal": np.zeros(2)}, parallel=1, out=tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["partial.json"]
+    assert [trial.success for trial in Results.read(tmp_path / "partial.json").trials] == [True, True]
 
 
 def test_an_episode_is_the_robots_own_whatever_runs_beside_it():
@@ -138,3 +166,5 @@ def test_roughness_is_the_same_for_targets_and_for_deltas():
     specs = (COUNTER | {"action": {"joints": joints | {"mode": mode}}} for mode in ("delta", "absolute"))
     found = [roughness(RobotSpec.parse(spec, ""), x) for spec, x in zip(specs, (moves, moves.cumsum(0)), strict=True)]
     assert found == pytest.approx([(25 / 3) ** 0.5] * 2)
+    limited = COUNTER | {"action": {"joints": joints | {"mode": "delta", "limits": [[-1, 0]]}}}
+    assert roughness(RobotSpec.parse(limited, ""), moves) == 0

@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from octojax.console import say
 from octojax.errors import OctojaxError
 from octojax.sim.adapters import ADAPTERS, Tasks
 
@@ -15,9 +16,28 @@ from octojax.sim.adapters import ADAPTERS, Tasks
 def tasks(
     name: str, filmed: bool, limit: int | None, /, success_return: float | None = None, **arguments: Any
 ) -> Tasks:
-    """`arguments` go to `gymnasium.make`. So does the step `limit`, so that an episode is judged when it is reached."""
-    ours = ({"render_mode": "rgb_array"} if filmed else {}) | ({"max_episode_steps": limit} if limit else {})
-    return {name: partial(Registered, name, success_return, ours | arguments)}
+    """`arguments` go to `gymnasium.make`. An episode that reaches the step `limit` is judged there."""
+    try:
+        threshold = None if success_return is None else float(success_return)
+    except (TypeError, ValueError):
+        raise OctojaxError(f"success_return must be a number, not {success_return!r}.") from None
+    if filmed:
+        with _make(name, arguments) as env:
+            if "rgb_array" in env.metadata.get("render_modes", ()):
+                arguments = {"render_mode": "rgb_array"} | arguments
+            else:
+                say(f"{name} renders no RGB frames, so there will be no videos.")
+    return {name: partial(Registered, name, threshold, limit, arguments)}
+
+
+def _make(name: str, arguments: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:
+    try:
+        return gymnasium.make(name, **arguments)
+    except (gymnasium.error.Error, ImportError, TypeError) as error:
+        raise OctojaxError(
+            f"Gymnasium cannot make '{name}': {error}\nWrite MODULE:ID to import the module that registers it. "
+            f"The ready adapters are {', '.join(ADAPTERS)}."
+        ) from None
 
 
 class Registered(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -27,16 +47,13 @@ class Registered(gymnasium.Wrapper[Any, Any, Any, Any]):
     more, by default the environment's own threshold.
     """
 
-    def __init__(self, name: str, success_return: float | None, arguments: Mapping[str, Any]) -> None:
-        try:
-            super().__init__(gymnasium.make(name, **arguments))
-        except (gymnasium.error.Error, ImportError, TypeError) as error:
-            raise OctojaxError(
-                f"Gymnasium cannot make '{name}': {error}\nWrite MODULE:ID to import the module that registers it. "
-                f"The ready adapters are {', '.join(ADAPTERS)}."
-            ) from None
+    def __init__(
+        self, name: str, success_return: float | None, limit: int | None, arguments: Mapping[str, Any]
+    ) -> None:
+        env = _make(name, arguments)
+        super().__init__(gymnasium.wrappers.TimeLimit(env, limit) if limit else env)
         self._name, self._asked, self._discrete = name, success_return, isinstance(self.action_space, spaces.Discrete)
-        self._threshold: Any = getattr(self.env.spec, "reward_threshold", None) if self._asked is None else self._asked
+        self._threshold: Any = getattr(env.spec, "reward_threshold", None) if self._asked is None else self._asked
         # Outside the adapters, a frame rate says nothing certain about the control rate.
         self.metadata = {key: value for key, value in self.env.metadata.items() if key != "render_fps"}
         if self._discrete:
@@ -65,11 +82,6 @@ class Registered(gymnasium.Wrapper[Any, Any, Any, Any]):
                 )
             told.setdefault("success", not self._judged and self._return >= self._threshold)
         return self._named(observation), float(reward), terminated, truncated, told
-
-    def render(self) -> Any:
-        if self.env.render_mode != "rgb_array":
-            raise OctojaxError(f"{self._name} gives no RGB frames to film. Pass --videos 0.")
-        return self.env.render()
 
     @staticmethod
     def _named(observation: Any) -> Any:
