@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping, Sequence
     from pathlib import Path
 
+    from octojax.ablate.runner import run_study
     from octojax.data.recording import Recorder
     from octojax.evaluate.offline import Report
     from octojax.policy import Policy
@@ -34,6 +35,7 @@ __all__ = [
     "import_octo",
     "load",
     "roll_out",
+    "run_study",
     "score_offline",
     "train",
 ]
@@ -43,6 +45,7 @@ _ELSEWHERE = {
     "export": "policy.export",
     "import_octo": "policy.export",
     "roll_out": "sim.closed_loop",
+    "run_study": "ablate.runner",
 }
 
 

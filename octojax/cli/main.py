@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from octojax.cli import checkpoints, compare, data, evaluation, plan, robot, serve, training
+from octojax.cli import ablate, checkpoints, compare, data, evaluation, plan, robot, serve, training
 from octojax.cli.options import AsJson, print_table
 from octojax.errors import OctojaxError
 
@@ -26,6 +26,7 @@ app.add_typer(plan.app)
 app.add_typer(checkpoints.app)
 app.add_typer(evaluation.app)
 app.add_typer(compare.app)
+app.add_typer(ablate.app)
 app.add_typer(serve.app)
 
 

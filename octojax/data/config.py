@@ -25,6 +25,7 @@ OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tupl
 _Droppable = BeforeValidator(_without_nulls)
 Weights = Annotated[tuple[NonNegativeFloat, ...], OneOrMore]
 """One number, or one for each stage."""
+Share = Annotated[float, Field(gt=0, le=1)]
 _HeldOut = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -37,8 +38,19 @@ class Filter(Record):
     """Drop idle steps."""
     split: str = "train"
     """The episodes to train on, in TFDS's syntax: `train[:100]`, `train[50%:]+test`."""
-    fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
+    fraction: Share = 1.0
     """Keep this share of the training episodes, chosen by content. A smaller share is a subset of a larger."""
+
+
+class Subset(Record):
+    """Some of a source's training episodes. The rules apply in this order, and a smaller number gives a subset."""
+
+    instructions: Annotated[tuple[str, ...], OneOrMore] = ()
+    """Patterns, in which `*` stands for anything, for the instruction that an episode begins with."""
+    tasks: Share = 1.0
+    """Of the distinct instructions, chosen by their words."""
+    episodes: PositiveInt | None = None
+    """The most to keep, chosen by content as for `Filter.fraction`."""
 
 
 class SourceConfig(Record):
@@ -48,7 +60,7 @@ class SourceConfig(Record):
     """This entry's share of samples, relative to the others. With no weights, shares follow size."""
     multiplier: Weights = (1.0,)
     """Where shares follow size, this entry counts as this many times as large."""
-    reserved: Annotated[float, Field(gt=0, le=1)] | None = None
+    reserved: Share | None = None
     """A fixed share of all samples, for co-training. The entries without one divide the rest."""
     without: tuple[str, ...] = ()
     """Datasets to leave out of a named mixture or a data root."""
@@ -90,6 +102,10 @@ class DataConfig(Record):
     stages: Annotated[tuple[PositiveInt, ...], OneOrMore] = ()
     """The steps at which the second and later stages begin."""
     filter: Filter = Filter()
+    shares: dict[str, Weights] = {}
+    """By dataset, in place of all weights and the temperature. One that gets none is still validated."""
+    subsets: dict[str, Subset] = {}
+    """By dataset. Unlike a filter, this and `shares` leave statistics, slots and the vocabulary to the whole pool."""
     repaired: dict[str, bool] = {}
     """By dataset: whether its BGR cameras have been turned to RGB already, where its files don't show that."""
     skip_corrupt: bool = False
@@ -116,7 +132,8 @@ class DataConfig(Record):
     goal_and_language_share: Probability = 0.0
     goal_fallback: bool = True
     """Whether samples without an instruction get a goal, though both shares are 0."""
-    validation_share: _HeldOut = 0.05
+    validation_share: Share = Annotated[float, Field(gt=0, le=1)]
+_HeldOut = 0.05
     """Episodes held out of a dataset that has no validation split of its own. 0 turns validation off."""
     validate_from: Annotated[int, Field(ge=2)] = 2
     """None are held out of a dataset that has fewer episodes than this."""
@@ -142,7 +159,8 @@ class DataConfig(Record):
             raise ValueError("a source takes a weight or a multiplier, not both.")
         if list(self.stages) != sorted(set(self.stages)):
             raise ValueError("stages must rise.")
-        for values in (self.temperature, *(source.weight or source.multiplier for source in self.sources)):
+        by_entry = [source.weight or source.multiplier for source in self.sources]
+        for values in (self.temperature, *by_entry, *self.shares.values()):
             if len(values) not in (1, len(self.stages) + 1):
                 raise ValueError(
                     f"{list(values)} has {len(values)} numbers for {len(self.stages) + 1} stage(s). Give one number, "

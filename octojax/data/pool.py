@@ -66,13 +66,18 @@ def open_sources(config: DataConfig) -> list[Source]:
     sources = [Source(one.name, one.member, one.dataset, one.robot(), config) for one in open_pool(config)]
     for entry, named in enumerate(config.sources):
         group = [source for source in sources if source.member.entry == entry]
-        if not any(len(source.train) for source in group):
+        if not any(len(source.pool) for source in group):
             raise OctojaxError(f"Nothing of '{named.path}' is left to train on: {'; '.join(group[0].notes())}.")
         if named.filter and named.filter.success and not any(source.spec.success for source in group):
             raise OctojaxError(f"'{named.path}' cannot be filtered by success: its robot spec has no success field.")
     if config.filter.success and not any(source.spec.success for source in sources):
         raise OctojaxError("The data cannot be filtered by success: no robot spec has a success field.")
     for source in sources:
-        if not len(source.train):
+        if not len(source.pool):
             say(f"{source.name} is left out: {'; '.join(source.notes())}.")
-    return [source for source in sources if len(source.train)]
+    sources = [source for source in sources if len(source.pool)]
+    names = [source.name for source in sources]
+    for key, given in (("shares", config.shares), ("subsets", config.subsets)):
+        for name in sorted(given.keys() - names):
+            raise OctojaxError(f"data.{key} names '{name}', which is not in the data. {suggest(name, names)}")
+    return sources

@@ -22,7 +22,7 @@ def plan_stages(config: DataConfig, sources: Sequence[Source]) -> list[Stage]:
     Without weights, shares follow mass. With them, an entry's weight is divided among its sources by mass, and
     so is a reserved share.
     """
-    sizes = np.array([len(source.train) for source in sources])
+    sizes = np.array([len(source.pool) for source in sources])
     entries = np.array([source.member.entry for source in sources])
     reserved = np.array([source.config.reserved or 0 for source in sources])
     weighted, stages = any(source.config.weight for source in sources), []
@@ -32,13 +32,15 @@ def plan_stages(config: DataConfig, sources: Sequence[Source]) -> list[Stage]:
         within = mass / np.bincount(entries, mass)[entries]
         mass, fixed = (within if weighted else mass) * (reserved == 0), within * reserved
         mass *= [_at(source.config.weight or source.config.multiplier, number) for source in sources]
+        if config.shares:
+            mass, fixed = np.array([_at(config.shares.get(source.name, (0,)), number) for source in sources]), 0 * fixed
         if not mass.sum() > 0:
             raise OctojaxError(f"Every source has a weight of 0 from step {start}.")
         stages.append(Stage(start, (mass / mass.sum() * (1 - fixed.sum()) + fixed).tolist()))
     if weighted and config.temperature != (1,) and len(set(entries)) == len(entries):
         raise OctojaxError("A temperature does nothing when every dataset is given a share. Drop one or the other.")
     for source, shares in zip(sources, zip(*(stage.shares for stage in stages), strict=True), strict=True):
-        if not any(shares):
+        if not (any(shares) or config.shares):
             raise OctojaxError(f"{source.name} has a weight of 0 at every stage. Leave it out.")
     return stages
 
@@ -59,7 +61,7 @@ def summarize_mixture(config: DataConfig, sources: Sequence[Source], steps: int,
             "steps": len(source.train),
             "share": float(share),
             "stage_shares": by_stage.tolist(),
-            "epochs": float(share * steps * batch_size / len(source.train)),
+            "epochs": float(share * steps * batch_size / max(len(source.train), 1)),
             "language": source.language_share,
             "notes": source.notes(),
         }

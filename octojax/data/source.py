@@ -1,5 +1,6 @@
 """One dataset as a member of a mixture: its robot, its steps, and which episodes are filtered or held out."""
 
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,10 @@ from octojax.codecs.normalizer import Statistics
 from octojax.console import say
 from octojax.data import order
 from octojax.data.cache import digest
-from octojax.data.config import DataConfig
+from octojax.data.config import DataConfig, Subset
 from octojax.data.dataset import Dataset
 from octojax.data.members import Member
+from octojax.data.prompts import plain
 from octojax.data.rlds.metadata import import_tfds
 from octojax.data.steps import prepare_steps
 from octojax.data.targets import mask_digest, statistics
@@ -56,7 +58,7 @@ def later_step(step: np.ndarray, last: np.ndarray, chance: np.ndarray | float) -
 
 
 class Source:
-    """`train` is empty if the filter leaves nothing."""
+    """`pool` is what the filter leaves for training, which may be nothing, and `train` the part that is drawn from."""
 
     def __init__(self, name: str, member: Member, dataset: Dataset, spec: RobotSpec, config: DataConfig) -> None:
         self.member, self.config, self.filter = member, member.config, member.config.filter or config.filter
@@ -67,18 +69,46 @@ class Source:
         self.dropped = {"corrupt": self.dataset.skipped}
         """How many episodes are left out, by the reason."""
 
-        train, validation = self._filter(*self._split_episodes(config), config)
-        self.train, self.validation = (Split(episodes, self.steps["lengths"]) for episodes in (train, validation))
+        pool, validation = self._filter(*self._split_episodes(config), config)
+        self.pool, self.validation = (Split(episodes, self.steps["lengths"]) for episodes in (pool, validation))
+        drawn = self.subset(config.subsets[name]) if name in config.subsets else pool
+        self.train = Split(drawn & any(config.shares.get(name, [not config.shares])), self.steps["lengths"])
+        self.dropped["outside the subset"] = int((pool & ~drawn).sum())
         # Values are compared only where nothing else fixes them, because machines differ in the last bit.
         values = self.steps.notes["checksum"] if relabel.is_custom(spec) else None
         declared = spec.model_dump(exclude_defaults=True, exclude={"client"})
-        self.fingerprint = digest(dataset.fingerprint, declared, self.filter.moving, mask_digest(train), values)
-        self.language_share = float(self.steps["spoken"][train].sum() / max(len(self.train), 1))
+        self.fingerprint = digest(dataset.fingerprint, declared, self.filter.moving, mask_digest(pool), values)
+        self.language_share = float(self.steps["spoken"][pool].sum() / max(len(self.pool), 1))
         """The share of training steps that have an instruction."""
 
     def statistics(self, role: str, *others: "Source") -> Statistics:
-        """Of `state` or `action`, as the model gets it, over its training steps and those of the robot's `others`."""
-        return statistics([(one.steps, one.train.episodes) for one in (self, *others)], self.spec, role, self._horizon)
+        """Of `state` or `action`, as the model gets it, over its pool and those of the robot's `others`."""
+        return statistics([(one.steps, one.pool.episodes) for one in (self, *others)], self.spec, role, self._horizon)
+
+    def subset(self, rules: Subset) -> np.ndarray:
+        """The mask `[E]` of those episodes of the pool."""
+        kept = self.pool.episodes.copy()
+        if rules.instructions or rules.tasks < 1:
+            tasks = self.tasks()
+            known = sorted(set(tasks[kept]) - {""}, key=lambda task: order.stream_key("tasks", task))
+            patterns = [plain(pattern) for pattern in rules.instructions or "*"]
+            if not (chosen := [task for task in known if any(fnmatchcase(task, pattern) for pattern in patterns)]):
+                raise OctojaxError(
+                    f"No instruction of {self.name} matches {' or '.join(map(repr, patterns))}. "
+                    + (f"It has, for example, {known[0]!r}." if known else "It has none, and so no tasks to choose.")
+                )
+            wanted = set(chosen[: max(1, round(rules.tasks * len(chosen)))])
+            kept &= [task in wanted for task in tasks]
+        if rules.episodes:
+            ranks, _ = _ranks(self.dataset.episode_keys, kept, "fraction")
+            kept[np.flatnonzero(kept)[np.argsort(ranks[kept], kind="stable")[rules.episodes :]]] = False
+        return kept
+
+    def tasks(self) -> np.ndarray:
+        """The first instruction of each episode `[E]`, in plain form. It is empty where there is none."""
+        spoken, ids = self.steps["spoken"], self.steps["wordings"][:, 0]
+        firsts = np.append(ids[ids > 0], 0)[np.cumsum(spoken) - spoken] * (spoken > 0)
+        return np.array([plain(text) for text in self.instructions], object)[firsts]
 
     def notes(self) -> list[str]:
         """What was done to the data, in words."""

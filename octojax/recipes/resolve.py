@@ -28,19 +28,19 @@ def get(name: str) -> ConfigDict:
 
 def resolve(recipe: Recipe, data: Sequence[Data] | Data = (), overrides: Mapping[str, Any] | None = None) -> Config:
     """`data` replaces the recipe's sources. `overrides` has values by dotted key, such as `model.head.kind`."""
-    values = _overridden(_load(recipe).to_dict(), data, overrides)
+    values = overridden(load(recipe).to_dict(), data, overrides)
     return Config.parse(values, "Invalid config" if isinstance(recipe, ConfigDict) else f"Invalid config for {recipe}")
 
 
 def resolve_data(data: Sequence[Data] | Data, overrides: Mapping[str, Any] | None = None) -> DataConfig:
     """For a trained policy, which needs no recipe. Only the keys that are given count as set."""
-    values = _overridden({"data": {}}, data, overrides)
+    values = overridden({"data": {}}, data, overrides)
     for key in values.keys() - {"data"}:
         raise OctojaxError(f"The checkpoint settles '{key}'. Only keys under data can be set.")
     return DataConfig.parse(values["data"], "Invalid data settings")
 
 
-def _overridden(values: dict[str, Any], data: Sequence[Data] | Data, overrides: Mapping[str, Any] | None) -> Any:
+def overridden(values: dict[str, Any], data: Sequence[Data] | Data, overrides: Mapping[str, Any] | None) -> Any:
     if sources := [source_fields(item) for item in listed(data)]:
         _assign(values, "data.sources", sources)
     # Kinds go first, because changing one discards the settings of the old kind.
@@ -49,7 +49,7 @@ def _overridden(values: dict[str, Any], data: Sequence[Data] | Data, overrides: 
     return values
 
 
-def _load(recipe: Recipe) -> ConfigDict:
+def load(recipe: Recipe) -> ConfigDict:
     if isinstance(recipe, ConfigDict):
         return recipe
     if (path := Path(recipe)).suffix != ".py":

@@ -25,7 +25,7 @@ _REGISTERED_SEEDS = 1 << 30
 """Far from the seeds that people record with, and within the 32 bits that some environments take."""
 
 
-def _tasks(env: str, spec: RobotSpec, arguments: Mapping[str, Any], filmed: bool) -> adapters.Tasks:
+def find_tasks(env: str, spec: RobotSpec, arguments: Mapping[str, Any], filmed: bool) -> adapters.Tasks:
     name, _, selection = env.partition("/")
     if name not in adapters.ADAPTERS:
         return registered.tasks(env, filmed, **arguments)
@@ -64,7 +64,7 @@ def roll_out(
         raise OctojaxError("Evaluation needs at least one episode, and a seed of 0 or more.")
     if folder and (folder / RESULTS_FILE).exists():
         raise OctojaxError(f"{folder} already holds results. Choose another folder.")
-    tasks = _tasks(env, policy.robots[robot].spec, arguments, filmed=bool(folder and videos))
+    tasks = find_tasks(env, policy.robots[robot].spec, arguments, filmed=bool(folder and videos))
     if folder:
         folder.mkdir(parents=True, exist_ok=True)  # fails now, and not after the episodes
 

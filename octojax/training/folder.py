@@ -34,15 +34,17 @@ _SHARED_SECONDS = 90
 _HOW_OFTEN = "steps", "log_every", "save_every", "keep_checkpoints", "keep_every", "validate_every", "profile", "wandb"
 _HOW_COMPUTED = "accumulation", "mesh", "scan_layers", "remat"
 _HOW_READ = "sources", "data_dir", "repaired", "skip_corrupt", "span_cache_gb", "frame_cache_gb", "threads", "processes"
+_HOW_CHOSEN = "shares", "subsets"
 _MAY_CHANGE: dict[str, Any] = dict.fromkeys(_HOW_OFTEN + _HOW_COMPUTED, True) | {
     "finetune": {"checkpoint": True},
-    "data": dict.fromkeys(_HOW_READ, True) | {"language": {"paraphrases": True}},
+    "data": dict.fromkeys(_HOW_READ + _HOW_CHOSEN, True) | {"language": {"paraphrases": True}},
 }
 _LAST_RESORT = "what the robot spec's own code makes of"
 """This fingerprint covers the rest of a source too, so it is named only when it alone has changed."""
 
 
-def _identity(config: Config, mixture: Mixture, base: store.Checkpoint | None) -> dict[str, Any]:
+def run_identity(config: Config, mixture: Mixture, base: store.Checkpoint | None) -> dict[str, Any]:
+    """All that the weights depend on but the number of steps."""
     identity = _settings(config, exclude=_MAY_CHANGE)
     identity["the pretrained checkpoint"] = base and base.fingerprint
     identity["the sources"] = mixture.names
@@ -96,7 +98,7 @@ class Claim(NamedTuple):
 @contextmanager
 def claim(run: Place, config: Config, mixture: Mixture, base: store.Checkpoint | None) -> Iterator[Claim]:
     """Holds the folder for this run. A refusal changes nothing in it."""
-    identity = _identity(config, mixture, base)
+    identity = run_identity(config, mixture, base)
     # What may change between two starts must still agree between hosts, or they would run different programs.
     in_step = _settings(config, include={*_HOW_OFTEN, *_HOW_COMPUTED} - {"wandb"})
     for rank, theirs in enumerate(views := team.current.each(lambda: identity | in_step)):

@@ -1,0 +1,15 @@
+"""Three gantry datasets of 500, 1,500 and 1,000 episodes. In the last, the actions' x and y are swapped."""
+
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from octojax.ablate.study import new
+
+
+def get_config() -> ConfigDict:
+    study = new(Path(__file__).with_name("recipe.py"), ["gantry_small", "gantry_large", "gantry_corrupt"])
+    study.title, study.base_name = "A corrupted source", "weights by size"
+    study.arms = [{"kind": "leave-out"}, {"kind": "uniform"}, {"kind": "remix"}]
+    study.rollouts = [{"env": "tabletop/push", "robot": "gantry_small", "episodes": 200}]
+    return study

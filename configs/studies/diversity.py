@@ -1,0 +1,16 @@
+"""Three quarters of the push instructions against as many episodes of all 24. Rollouts ask for all 24."""
+
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from octojax.ablate.study import new
+
+
+def get_config() -> ConfigDict:
+    study = new(Path(__file__).with_name("recipe.py"), ["gantry_small"])
+    study.title, study.base_name = "Diversity against quantity", "all the data"
+    study.arms = [{"kind": "tasks", "values": [0.75]}]
+    study.baseline = "all tasks, as few episodes as 75% of the tasks"
+    study.rollouts = [{"env": "tabletop/push", "robot": "gantry_small", "episodes": 200}]
+    return study
