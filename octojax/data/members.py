@@ -1,11 +1,11 @@
-"""From what a user names (paths, URLs, data roots, registry datasets and mixtures) to the datasets meant."""
+"""From what a user names (paths, URLs, data roots, registry datasets, mixtures and their files) to the datasets."""
 
 import posixpath
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from octojax.data import hub
+from octojax.data import hub, mixture_file
 from octojax.data.config import DataConfig, SourceConfig
 from octojax.data.formats import dataset_name, datasets_under, find_datasets
 from octojax.data.oxe import DATASETS, MIXTURES, registry_name
@@ -22,6 +22,8 @@ class Member(NamedTuple):
     """Its multiplier within a named mixture."""
     registered: str | None = None
     """The registry's name for it, if it was asked for by name."""
+    share: float | None = None
+    """Its share within a mixture file."""
 
 
 def named_datasets(name: str) -> Mapping[str, float]:
@@ -34,7 +36,9 @@ def members(config: DataConfig) -> list[Member]:
         raise OctojaxError("There is no data to read. Name at least one dataset with --data.")
     found = []
     for entry, source in enumerate(config.sources):
-        if config.data_dir and (named := named_datasets(source.path)):
+        if source.path.lower().endswith(mixture_file.SUFFIXES):
+            group = _from_file(source, entry)
+        elif config.data_dir and (named := named_datasets(source.path)):
             group = _from_registry(Folder(config.data_dir), named, source, entry)
         else:
             folders = {folder: dataset_name(folder) for folder in _from_path(source.path, config.data_dir)}
@@ -53,6 +57,25 @@ def _left_out(source: SourceConfig, names: list[str]) -> set[str]:
     if len(left_out) == len(set(names)):
         raise OctojaxError(f"Every dataset of '{source.path}' is left out.")
     return left_out
+
+
+def _from_file(source: SourceConfig, entry: int) -> list[Member]:
+    """What the entry itself sets takes the place of the file's setting, for each dataset."""
+    found, (listed, file) = [], mixture_file.read(source.path)
+    names = [one.name or dataset_name(Folder(one.path)) for one in listed]
+    left_out = _left_out(source, names)
+    for number, (one, name) in enumerate(zip(listed, names, strict=True)):
+        if name in left_out:
+            continue
+        try:
+            folder, *others = find_datasets(one.path)
+            if others:
+                raise OctojaxError(f"{one.path} holds {1 + len(others)} datasets. List each with a weight of its own.")
+        except OctojaxError as error:
+            raise type(error)(f"{file.place('sources', number, 'path')}: {error}") from None
+        unset = {key: value for key, value in one if key != "weight" and getattr(source, key) is None}
+        found.append(Member(folder, source.model_copy(update=unset), entry, share=one.weight))
+    return found
 
 
 def _from_path(path: str, data_dir: str | None) -> list[Folder]:

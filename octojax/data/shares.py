@@ -20,22 +20,26 @@ def plan_stages(config: DataConfig, sources: Sequence[Source]) -> list[Stage]:
     """A source's mass is its multiplier times its size ** (1 / temperature), with size in training steps.
 
     Without weights, shares follow mass. With them, an entry's weight is divided among its sources by mass, and
-    so is a reserved share.
+    so is a reserved share. A mixture file keeps the mass of its sources, and divides it in its own way.
     """
     sizes = np.array([len(source.train) for source in sources])
     entries = np.array([source.member.entry for source in sources])
     reserved = np.array([source.config.reserved or 0 for source in sources])
+    listed = np.array([source.member.share or 0 for source in sources])
     weighted, stages = any(source.config.weight for source in sources), []
     for number, start in enumerate((0, *config.stages)):
         mass = (sizes / sizes.max()) ** (1 / _at(config.temperature, number))
         mass *= [source.member.multiplier for source in sources]
-        within = mass / np.bincount(entries, mass)[entries]
+        parts = np.where(listed, listed, mass)
+        within = parts / np.bincount(entries, parts)[entries]
+        mass = np.where(listed, within * np.bincount(entries, mass)[entries], mass)
         mass, fixed = (within if weighted else mass) * (reserved == 0), within * reserved
         mass *= [_at(source.config.weight or source.config.multiplier, number) for source in sources]
         if not mass.sum() > 0:
             raise OctojaxError(f"Every source has a weight of 0 from step {start}.")
         stages.append(Stage(start, (mass / mass.sum() * (1 - fixed.sum()) + fixed).tolist()))
-    if weighted and config.temperature != (1,) and len(set(entries)) == len(entries):
+    settled = (listed > 0) | (np.bincount(entries)[entries] == 1)
+    if config.temperature != (1,) and settled.all() and (weighted or (listed.all() and len(set(entries)) == 1)):
         raise OctojaxError("A temperature does nothing when every dataset is given a share. Drop one or the other.")
     for source, shares in zip(sources, zip(*(stage.shares for stage in stages), strict=True), strict=True):
         if not any(shares):

@@ -42,7 +42,7 @@ _LAST_RESORT = "what the robot spec's own code makes of"
 """This fingerprint covers the rest of a source too, so it is named only when it alone has changed."""
 
 
-def _identity(config: Config, mixture: Mixture, base: store.Checkpoint | None) -> dict[str, Any]:
+def run_identity(config: Config, mixture: Mixture, base: store.Checkpoint | None) -> dict[str, Any]:
     identity = _settings(config, exclude=_MAY_CHANGE)
     identity["the pretrained checkpoint"] = base and base.fingerprint
     identity["the sources"] = mixture.names
@@ -96,11 +96,11 @@ class Claim(NamedTuple):
 @contextmanager
 def claim(run: Place, config: Config, mixture: Mixture, base: store.Checkpoint | None) -> Iterator[Claim]:
     """Holds the folder for this run. A refusal changes nothing in it."""
-    identity = _identity(config, mixture, base)
+    identity = run_identity(config, mixture, base)
     # What may change between two starts must still agree between hosts, or they would run different programs.
     in_step = _settings(config, include={*_HOW_OFTEN, *_HOW_COMPUTED} - {"wandb"})
     for rank, theirs in enumerate(views := team.current.each(lambda: identity | in_step)):
-        if changes := _changes(views[0], theirs):
+        if changes := differences(views[0], theirs):
             raise OctojaxError("\n".join([f"Host {rank} was given another run than host 0:", *changes]))
 
     hold = Hold()  # the first host has the real one
@@ -113,12 +113,12 @@ def claim(run: Place, config: Config, mixture: Mixture, base: store.Checkpoint |
         if stored := _record(run):
             # A run that failed before its first step has nothing to lose, and its settings may be what must change.
             step = next(finished_steps(run / store.FOLDER), None)
-            if (changes := _changes(stored["identity"], identity)) and (step or (run / METRICS).read()):
+            if (changes := differences(stored["identity"], identity)) and (step or (run / METRICS).read()):
                 remedy = "Choose another --out, or repeat that run's settings to resume it."
                 raise OctojaxError("\n".join([f"{run} holds a different run:", *changes, remedy]))
             if step:
                 _check_steps(run, config, stored["config"]["steps"], done=step)
-                if changes := _changes(dict(flatten(stored["config"], separator=".")), in_step, whole=False):
+                if changes := differences(dict(flatten(stored["config"], separator=".")), in_step, whole=False):
                     say("\n".join(["These settings have changed, and the run goes on with them:", *changes]))
         elif taken := run.names() & {METRICS, TENSORBOARD, store.FOLDER}:
             raise OctojaxError(f"{run} already has a {min(taken)} that this run did not write. Choose another --out.")
@@ -164,7 +164,7 @@ def _record(run: Place) -> dict[str, Any] | None:
     return stored
 
 
-def _changes(was: dict[str, Any], now: dict[str, Any], whole: bool = True) -> list[str]:
+def differences(was: dict[str, Any], now: dict[str, Any], whole: bool = True) -> list[str]:
     """With `whole`, a key that only one of them has is a change too."""
     changed = [key for key in now if key in was and was[key] != now[key]]
     changed = [key for key in changed if not key.startswith(_LAST_RESORT)] or changed

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -32,7 +32,9 @@ from octojax.training.step import Report
 from octojax.training.validation import Best, Line, error_table, judge, summarize
 
 
-def train(config: Config, out: str | Path, dry_run: bool = False) -> Path | str:
+def train(
+    config: Config, out: str | Path, dry_run: bool = False, prepare: Callable[[Config, Place], Setup] = Setup
+) -> Path | str:
     """Trains into the run folder `out`, from its latest checkpoint if it has one. Returns that folder."""
     folder = Place(out)
     with hosts.together(), _memory_errors():
@@ -42,7 +44,7 @@ def train(config: Config, out: str | Path, dry_run: bool = False) -> Path | str:
         # Whatever can be wrong with the config fails here, before the folder is tied to it.
         if config.wandb:
             team.current.lead(tracker.require)
-        setup = Setup(config, folder)
+        setup = prepare(config, folder)
         if not dry_run:
             with claim(folder, setup.config, setup.mixture, setup.base) as claimed:
                 _Run(setup, folder).execute(claimed)

@@ -26,6 +26,8 @@ from octojax.types import Array, Batch, Layout, Term
 
 _CPU_PIXELS = 1 << 18
 """The pixels in one piece of a batch whose activations still suit a CPU's caches."""
+_Piece = tuple[Batch, jax.Array, jax.Array | None]
+"""Rows, with their keys and scales."""
 
 
 class Report(NamedTuple):
@@ -69,6 +71,11 @@ def _pieces(config: Config, layout: Layout, groups: int) -> int:
         return config.accumulation or 1
     pixels = layout.history * sum(h * w for h, w in (*layout.cameras.values(), *layout.depths.values()))
     return next(n for n in range(1, rows + 1) if n == rows or (rows % n == 0 and rows // n * pixels <= _CPU_PIXELS))
+
+
+def _joined(terms: dict[str, Term]) -> dict[str, Term]:
+    """From pieces back to the batch's order."""
+    return jax.tree.map(lambda x: x.swapaxes(0, 1).ravel(), terms)
 
 
 class Trainer:
@@ -135,20 +142,26 @@ class Trainer:
 
     def _update(self, state: TrainState, batch: Batch, votes: jax.Array) -> tuple[TrainState, Report]:
         """`votes` `[devices]` is true where a host wants to stop."""
-        config = self.config
-        key = jax.random.fold_in(jax.random.fold_in(jax.random.key(config.seed), 1 << 31), state.step)
-        gradients, terms = self._gradients(state.weights, batch, jax.random.split(key, config.batch_size))
-        trained = self._trained(state.weights)
+        return self._apply(state, batch, votes, *self._gradients(state.weights, batch, self._keys(state.step)))
+
+    def _keys(self, step: jax.Array) -> jax.Array:
+        key = jax.random.fold_in(jax.random.fold_in(jax.random.key(self.config.seed), 1 << 31), step)
+        return jax.random.split(key, self.config.batch_size)
+
+    def _by_source(self, batch: Batch, values: Array) -> jax.Array:
+        """Sums `[B]` to `[sources]`."""
+        return jnp.where(batch.source == jnp.arange(self._sources)[:, None], values, 0).sum(axis=1)
+
+    def _apply(
+        self, state: TrainState, batch: Batch, votes: jax.Array, gradients: Weights, terms: dict[str, Term]
+    ) -> tuple[TrainState, Report]:
+        config, trained, by_source = self.config, self._trained(state.weights), partial(self._by_source, batch)
         updates, optimizer_state = self._optimizer.update(gradients, state.optimizer, trained)
         trained, average = optax.apply_updates(trained, updates), state.average
         if config.optimizer.ema is not None:
             # The decay ramps up, so that the random initial weights are soon forgotten.
             decay = jnp.minimum(config.optimizer.ema, (1 + state.step) / (10 + state.step))
             average = optax.incremental_update(trained, average, 1 - decay)
-
-        def by_source(values: jax.Array) -> jax.Array:
-            return jnp.where(batch.source == jnp.arange(self._sources)[:, None], values, 0).sum(axis=1)
-
         report = Report(
             terms=jax.tree.map(by_source, terms),
             samples=by_source(jnp.ones_like(batch.source)),
@@ -159,40 +172,45 @@ class Trainer:
         )
         return TrainState(state.step + 1, state.weights | trained, optimizer_state, average), report
 
-    def _gradients(self, weights: Weights, batch: Batch, keys: jax.Array) -> tuple[Weights, dict[str, Term]]:
-        """The gradient of the whole batch's masked means, and each row's terms."""
+    def _gradients(
+        self, weights: Weights, batch: Batch, keys: jax.Array, scales: jax.Array | None = None
+    ) -> tuple[Weights, dict[str, Term]]:
+        """The gradient of the whole batch's masked means, in which `scales` `[B]` weigh rows, and each row's terms."""
         if self.pieces == 1 or self.mesh.shape[rules.DATA] == 1:
-            return self._accumulate(weights, batch, keys, ())
+            return self._accumulate(weights, batch, keys, scales, ())
         # Each copy of the model adds up its own pieces. The partitioner would sum over the copies after every piece.
         whole, rows = PartitionSpec(), PartitionSpec(rules.DATA)
         return jax.shard_map(
             partial(self._accumulate, copies=(rules.DATA,)),
-            in_specs=(whole, rows, rows),
+            in_specs=(whole, rows, rows, rows),
             out_specs=(whole, rows),
             axis_names={rules.DATA},
             check_vma=False,
-        )(weights, batch, keys)
+        )(weights, batch, keys, scales)
+
+    def _cut(self, x: jax.Array) -> jax.Array:
+        """A piece takes every n-th row, so that each device already holds its part of it."""
+        x = x.reshape(len(x) // self.pieces, self.pieces, *x.shape[1:]).swapaxes(0, 1)
+        return sharding.constrain(x, None, sharding.ROWS)
+
+    def _terms(self, weights: Weights, batch: Batch, keys: jax.Array) -> dict[str, Term]:
+        """Each row's, computed piece by piece."""
+        return _joined(jax.lax.map(lambda piece: self._loss(weights, *piece), jax.tree.map(self._cut, (batch, keys))))
 
     def _accumulate(
-        self, weights: Weights, batch: Batch, keys: jax.Array, copies: tuple[str, ...]
+        self, weights: Weights, batch: Batch, keys: jax.Array, scales: jax.Array | None, copies: tuple[str, ...]
     ) -> tuple[Weights, dict[str, Term]]:
         """Sums piece by piece, and then over the axes `copies`."""
-
-        def cut(x: jax.Array) -> jax.Array:
-            """A piece takes every n-th row, so that each device already holds its part of it."""
-            x = x.reshape(len(x) // self.pieces, self.pieces, *x.shape[1:]).swapaxes(0, 1)
-            return sharding.constrain(x, None, sharding.ROWS)
-
-        pieces = jax.tree.map(cut, (batch, keys))
+        pieces = jax.tree.map(self._cut, (batch, keys, scales))
         # Counts depend on the masks alone, so the compiler drops the model from this pass.
-        counts = jax.lax.map(lambda piece: {k: t.weight for k, t in self._loss(weights, *piece).items()}, pieces)
+        counts = jax.lax.map(lambda piece: {k: t.weight for k, t in self._loss(weights, *piece).items()}, pieces[:2])
         counts = jax.lax.psum(jax.tree.map(jnp.sum, counts), copies)
 
-        def objective(trained: Weights, piece: tuple[Batch, jax.Array]) -> tuple[Array, dict[str, Term]]:
-            terms = self._loss(weights | trained, *piece)
-            return sum(term.total.sum() / jnp.maximum(counts[name], 1) for name, term in terms.items()), terms
+        def objective(trained: Weights, piece: _Piece) -> tuple[Array, dict[str, Term]]:
+            terms, scale = self._loss(weights | trained, *piece[:2]), 1 if piece[2] is None else piece[2]
+            return sum((scale * t.total).sum() / jnp.maximum(counts[name], 1) for name, t in terms.items()), terms
 
-        def accumulate(total: Weights, piece: tuple[Batch, jax.Array]) -> tuple[Weights, dict[str, Term]]:
+        def accumulate(total: Weights, piece: _Piece) -> tuple[Weights, dict[str, Term]]:
             gradients, terms = jax.grad(objective, has_aux=True)(self._trained(weights), piece)
             total = jax.tree.map(jnp.add, total, gradients)
             return {
@@ -200,7 +218,7 @@ class Trainer:
             }, terms
 
         gradients, terms = jax.lax.scan(accumulate, jax.tree.map(jnp.zeros_like, self._trained(weights)), pieces)
-        return jax.lax.psum(gradients, copies), jax.tree.map(lambda x: x.swapaxes(0, 1).ravel(), terms)
+        return jax.lax.psum(gradients, copies), _joined(terms)
 
     def _validate(self, weights: Weights, batch: Batch, first_row: jax.Array) -> Validated:
         """The noise never changes."""
