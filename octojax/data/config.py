@@ -132,8 +132,7 @@ class DataConfig(Record):
     goal_and_language_share: Probability = 0.0
     goal_fallback: bool = True
     """Whether samples without an instruction get a goal, though both shares are 0."""
-    validation_share: Share = Annotated[float, Field(gt=0, le=1)]
-_HeldOut = 0.05
+    validation_share: _HeldOut = 0.05
     """Episodes held out of a dataset that has no validation split of its own. 0 turns validation off."""
     validate_from: Annotated[int, Field(ge=2)] = 2
     """None are held out of a dataset that has fewer episodes than this."""
