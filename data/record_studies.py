@@ -33,7 +33,7 @@ def with_axes_swapped(episode: Episode, spec: dict) -> None:
 
 
 DATASETS = {
-    "gantry_few": ("gantry", 50, None),
+    "gantry_few": ("gantry", 200, None),
     "gantry_small": ("gantry", 500, None),
     "gantry_large": ("gantry", 1500, None),
     "gantry_cm": ("gantry", 500, in_centimetres),
@@ -51,7 +51,7 @@ arguments = parser.parse_args()
 for number, (name, (robot, count, change)) in enumerate(DATASETS.items()):
     if any((arguments.out / name).glob("[!.]*")):
         continue
-    env, rng = Tabletop(robot, "push"), np.random.default_rng([1, number])
+    env, rng = Tabletop(robot), np.random.default_rng([1, number])
     episodes, spec = [demonstrate(env, rng) for _ in range(arguments.episodes or count)], env.robot.spec.model_dump()
     for episode in episodes if change else ():
         change(episode, spec)

@@ -15,5 +15,5 @@ def get_config() -> ConfigDict:
     study.title, study.base_name = "Mismatched conventions", "audited"
     one_spec = {f"data.sources.{number}.robot": "tabletop_gantry" for number in (1, 2)}
     study.arms = [{"kind": "set", "name": "naive", "overrides": one_spec}]
-    study.rollouts = [{"env": "tabletop/push", "robot": "gantry_small", "episodes": 200}]
+    study.rollouts = [{"env": "tabletop/place", "robot": "gantry_small", "episodes": 200}]
     return study

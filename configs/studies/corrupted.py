@@ -11,5 +11,5 @@ def get_config() -> ConfigDict:
     study = new(Path(__file__).with_name("recipe.py"), ["gantry_small", "gantry_large", "gantry_corrupt"])
     study.title, study.base_name = "A corrupted source", "weights by size"
     study.arms = [{"kind": "leave-out"}, {"kind": "uniform"}, {"kind": "remix"}]
-    study.rollouts = [{"env": "tabletop/push", "robot": "gantry_small", "episodes": 200}]
+    study.rollouts = [{"env": "tabletop/place", "robot": "gantry_small", "episodes": 200}]
     return study

@@ -1,4 +1,4 @@
-"""Three quarters of the push instructions against as many episodes of all 24. Rollouts ask for all 24."""
+"""Three quarters of the instructions against as many episodes of all 18. Rollouts ask for all 18."""
 
 from pathlib import Path
 
@@ -12,5 +12,5 @@ def get_config() -> ConfigDict:
     study.title, study.base_name = "Diversity against quantity", "all the data"
     study.arms = [{"kind": "tasks", "values": [0.75]}]
     study.baseline = "all tasks, as few episodes as 75% of the tasks"
-    study.rollouts = [{"env": "tabletop/push", "robot": "gantry_small", "episodes": 200}]
+    study.rollouts = [{"env": "tabletop/place", "robot": "gantry_small", "episodes": 200}]
     return study

@@ -1,4 +1,4 @@
-"""A gantry with 50 demonstrations, alone and with two other robots' 1,000 each. Each robot has an equal share."""
+"""A gantry with 200 demonstrations, alone and with two other robots' 1,000 each. Each robot has an equal share."""
 
 from pathlib import Path
 
@@ -12,5 +12,5 @@ def get_config() -> ConfigDict:
     study.title, study.base_name = "Pooling robots", "pooled"
     study.arms = [{"kind": "alone", "names": ["gantry_few"]}]
     study.baseline = "gantry_few alone"
-    study.rollouts = [{"env": "tabletop/push", "robot": "gantry_few", "episodes": 200}]
+    study.rollouts = [{"env": "tabletop/place", "robot": "gantry_few", "episodes": 200}]
     return study

@@ -1,4 +1,4 @@
-"""The base recipe of the studies here: octo-tiny on the overhead camera, stopped while it is still learning to push."""
+"""The base recipe of the studies here: octo-tiny on the overhead camera, stopped while it is still learning."""
 
 from ml_collections import ConfigDict
 
@@ -10,7 +10,7 @@ def get_config() -> ConfigDict:
     config.data.data_dir = "datasets/studies"
     config.data.cameras.wrist = None
     config.data.validation_share = 0.1
-    config.steps, config.batch_size = 1000, 32
-    config.log_every, config.validate_every, config.save_every = 50, 250, 500
+    config.steps, config.batch_size = 2500, 32
+    config.log_every, config.validate_every, config.save_every = 100, 500, 1000
     config.validation_frames = 256
     return config

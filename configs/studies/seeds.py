@@ -11,5 +11,5 @@ def get_config() -> ConfigDict:
     study = new(Path(__file__).with_name("recipe.py"), ["gantry_small", "gantry_cm", "gantry_bgr"])
     study.title = "Two identical arms"
     study.arms = [{"kind": "reseed"}]
-    study.rollouts = [{"env": "tabletop/push", "robot": "gantry_small", "episodes": 200}]
+    study.rollouts = [{"env": "tabletop/place", "robot": "gantry_small", "episodes": 200}]
     return study

@@ -24,6 +24,7 @@ from octojax.data.mixture import Mixture
 from octojax.data.pool import open_sources
 from octojax.data.storage import durable
 from octojax.errors import OctojaxError
+from octojax.policy import Policy
 from octojax.recipes.resolve import resolve_data
 from octojax.training import loop
 from octojax.training.config import Config
@@ -114,8 +115,9 @@ class Run(Job):
             for name in mixture.names
             if (key := f"validation/error/{name}") in lines[-1]
         ]
-        policy = octojax.load(folder) if self.study.rollouts else None
-        measures += [_success(policy, rollout) for rollout in self.study.rollouts]
+        if self.study.rollouts:
+            policy = octojax.load(folder)
+            measures += [_success(policy, rollout) for rollout in self.study.rollouts]
         tuned = [folder / f"tuned-{self.result.stem}-{number}" for number in range(len(self.study.finetunes))]
         for transfer, out in zip(self.study.finetunes, tuned, strict=True):
             settings = {"seed": config.seed, "keep_checkpoints": 1, "data.data_dir": config.data.data_dir}
@@ -143,7 +145,7 @@ class Run(Job):
         ).model_dump_json()
 
 
-def _success(policy: Any, measure: Rollout) -> Measured:
+def _success(policy: Policy, measure: Rollout) -> Measured:
     trials = octojax.roll_out(policy, **measure.model_dump(include=set(Rollout.model_fields))).trials
     return Measured(
         kind="fine-tuned success" if isinstance(measure, Transfer) else "success",

@@ -10,13 +10,14 @@ import pytest
 from typer.testing import CliRunner
 
 import octojax
-from octojax.ablate import jobs, launch, runner
+from octojax.ablate import jobs, launch
 from octojax.ablate.plan import Plan
 from octojax.ablate.study import read
 from octojax.checkpoint import store
 from octojax.cli.main import app
 from octojax.errors import OctojaxError
 from octojax.training import loop
+from octojax.training.cost import traced_update
 from octojax.training.setup import Setup
 from tests.support import write_counter
 
@@ -81,8 +82,6 @@ def test_a_dropped_source_is_measured_and_never_drawn(finished):
 
 
 def test_arms_of_one_shape_and_seed_have_one_program(study, tmp_path):
-    from octojax.training.cost import traced_update
-
     runs = Plan(read(study), tmp_path).runs.values()
     assert len({traced_update(Setup(run.config, tmp_path).trainer).lower().as_text() for run in runs}) == 1
     assert jax.config.jax_compilation_cache_dir
@@ -126,7 +125,7 @@ def test_a_dataset_that_changes_is_never_taken_for_the_old_one(study, tmp_path):
 def test_learned_shares_become_an_arm(study, finished, tmp_path, monkeypatch):
     shares = {"tabletop_gantry": 1.0, "tabletop_scara": 0.0}  # as in a run that has been made
     monkeypatch.setattr(jobs.remix, "learn", lambda *_: shares)
-    result = runner.run_study(study, tmp_path, runs=finished[0] / "runs", overrides={"arms": {"kind": "remix"}})
+    result = octojax.run_study(study, tmp_path, runs=finished[0] / "runs", overrides={"arms": {"kind": "remix"}})
     assert (result.cost["weights_to_learn"], result.findings.arms[1].changes) == (1, {"data.shares": shares})
     assert result.findings.outcomes[1].measures == finished[1].findings.outcomes[1].measures
 

@@ -171,6 +171,8 @@ def test_the_studies_in_configs(tmp_path, monkeypatch, capsys):
         return runpy.run_path(str(ROOT / name))
 
     script("data/record_studies.py", tmp_path, "--episodes", 4)
+    monkeypatch.setattr("octojax.ablate.cost.model_flops", lambda _: 1e6)  # tracing each study's model is slow
+    monkeypatch.setattr("octojax.ablate.cost.Trainer", lambda *_: None)
     with pytest.raises(SystemExit, match="0"):
         script("train/ablate_tabletop.py", tmp_path, tmp_path / "out", "--dry-run")
     assert "18 of 18 runs are left" in capsys.readouterr().err
