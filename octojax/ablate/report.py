@@ -6,10 +6,11 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import jinja2
-
-from octojax.ablate.analysis import Analysis, analyse
+from octojax.ablate import figures
+from octojax.ablate.analysis import KINDS, Analysis, analyse
 from octojax.ablate.outcome import Findings
+from octojax.ablate.sentences import conclusions
+from octojax.data.pages import render
 from octojax.data.storage import write_whole
 from octojax.errors import OctojaxError
 from octojax.evaluate.cells import printable
@@ -22,9 +23,7 @@ def write(findings: Findings, out: Path) -> Analysis:
         "runs.csv": _csv(_runs(analysis)),
         "differences.csv": _csv(_differences(analysis)),
         "report.json": json.dumps(analysis.to_json(), indent=1, allow_nan=False) + "\n",
-        "report.html": jinja2.Template(Path(__file__).with_name("page.html").read_text(), autoescape=True).render(
-            analysis=analysis
-        ),
+        "report.html": _page(analysis),
     }
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -33,6 +32,20 @@ def write(findings: Findings, out: Path) -> Analysis:
     except OSError as error:
         raise OctojaxError(f"Cannot write the report in {out}: {error.strerror}.") from None
     return analysis
+
+
+def _page(analysis: Analysis) -> str:
+    return render(
+        "ablate/page.html",
+        {"exposure": figures.exposure},
+        analysis=analysis,
+        conclusions=conclusions(analysis),
+        forests={kind: list(figures.forests(analysis, kind)) for kind in KINDS},
+        heat_maps=list(figures.heat_maps(analysis)),
+        sources=list(dict.fromkeys(source for run in analysis.findings.outcomes for source in run.samples)),
+        curves=figures.curves(analysis),
+        box=f"0 0 {figures.WIDTH} {figures.HEIGHT}",
+    )
 
 
 def _runs(analysis: Analysis) -> Iterator[Sequence[object]]:
