@@ -36,6 +36,13 @@ class Analysis:
         """Each arm's overall row, or its only one."""
         return {row.arm: row for row in reversed(self.differences) if row.kind == kind}
 
+    def scope(self, row: Difference) -> str:
+        if row.target is not None:
+            return f"on {row.target}"
+        baseline = self.runs[self.findings.arms[0].name].values()
+        targets = {m.target for run in baseline for m in run.measures if m.kind == row.kind}
+        return "overall" if len(row.over) == len(targets) else f"over {len(row.over)} of {len(targets)} targets"
+
     def problems(self) -> list[str]:
         lines = [f"'{arm}' is not compared: {why}." for arm, why in self.refused.items()]
         for (arm, why), runs in groupby(self.unfinished, lambda run: (run.arm, run.failure)):
@@ -70,7 +77,7 @@ class Analysis:
                 name = f" {printable(row.arm)}" + f" ({seeds} seeds)" * (1 < seeds < len(self.findings.seeds))
                 change = shown["difference"].removesuffix(" points") + f" ({shown['relative']})" * bool(row.baseline)
                 table.add_row(Text(name), shown["value"], change, shown["interval"], row.verdict)
-        table.columns[0].overflow = "fold"
+        table.collapse_padding, table.show_edge, table.columns[0].overflow = True, False, "fold"
         for column in table.columns[1:]:
             column.no_wrap = True
         lines = [f"Differences are from '{self.findings.arms[0].name}', and those of rates are in points."]

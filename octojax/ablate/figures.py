@@ -90,7 +90,7 @@ def curves(analysis: Analysis) -> dict[str, Curves]:
         for key, points in (curve for run in runs.values() for curve in run.curves.items() if curve[1]):
             starts = np.unique(np.arange(_POINTS) * len(points) // _POINTS)
             means = np.add.reduceat(np.array(points, float), starts) / np.diff([*starts, len(points)])[:, None]
-            means[-1, 0] = points[-1][0]
+            means[-1, 0] = points[-1][0]  # so that the line ends where the run did
             lines.setdefault(key, {}).setdefault(arm, []).append(means)
     return {key: _scaled(arms) for key, arms in lines.items()}
 

@@ -61,10 +61,11 @@ def _runs(analysis: Analysis) -> Iterator[Sequence[object]]:
 
 def _differences(analysis: Analysis) -> Iterator[Sequence[object]]:
     columns = ("kind", "target", "arm", "baseline", "value", "difference", "relative", "verdict")
-    yield *columns, "low", "high", "seeds"
+    yield *columns, "low", "high", "seeds", "targets"
     for row in analysis.differences:
         named = row._replace(target=row.target or "overall")
-        yield *(getattr(named, column) for column in columns), *(row.interval or (None, None)), len(row.by_seed)
+        cells = [getattr(named, column) for column in columns]
+        yield *cells, *(row.interval or (None, None)), len(row.by_seed), len(row.over)
 
 
 def _csv(rows: Iterable[Sequence[object]]) -> str:
