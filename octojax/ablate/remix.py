@@ -84,7 +84,9 @@ def learn(config: Config, out: Path, settings: RemixConfig) -> dict[str, float]:
     """The shares by source, which are also written to `out`/mixture.yaml. The same call resumes in `out`."""
     if config.finetune:
         raise OctojaxError("Re-Mix trains its models from scratch. Give it a pretraining recipe.")
-    mixture, folder = Mixture(config.data), Place(out)
+    if (folder := Place(out)).remote:
+        raise OctojaxError(f"Re-Mix writes a mixture file, which must lie on disk, and {folder} does not.")
+    mixture = Mixture(config.data)
     if unchecked := [source.name for source in mixture.sources if not len(source.validation)]:
         raise OctojaxError(
             f"Re-Mix stops its reference model by the loss on held-out episodes, and {', '.join(unchecked)} has none. "
