@@ -34,11 +34,11 @@ def with_axes_swapped(episode: Episode, spec: dict) -> None:
 
 DATASETS = {
     "gantry_few": ("gantry", 200, None),
-    "gantry_small": ("gantry", 500, None),
-    "gantry_large": ("gantry", 1500, None),
-    "gantry_cm": ("gantry", 500, in_centimetres),
-    "gantry_bgr": ("gantry", 500, in_bgr),
-    "gantry_corrupt": ("gantry", 1000, with_axes_swapped),
+    "gantry_small": ("gantry", 100, None),
+    "gantry_large": ("gantry", 300, None),
+    "gantry_cm": ("gantry", 100, in_centimetres),
+    "gantry_bgr": ("gantry", 100, in_bgr),
+    "gantry_corrupt": ("gantry", 200, with_axes_swapped),
     "scara": ("scara", 1000, None),
     "duo": ("duo", 1000, None),
 }

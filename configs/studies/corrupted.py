@@ -1,4 +1,4 @@
-"""Three gantry datasets of 500, 1,500 and 1,000 episodes. In the last, the actions' x and y are swapped."""
+"""Three gantry datasets of 100, 300 and 200 episodes. In the last, the actions' x and y are swapped."""
 
 from pathlib import Path
 

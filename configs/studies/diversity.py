@@ -8,9 +8,9 @@ from octojax.ablate.study import new
 
 
 def get_config() -> ConfigDict:
-    study = new(Path(__file__).with_name("recipe.py"), ["gantry_small"])
+    study = new(Path(__file__).with_name("recipe.py"), ["gantry_large"])
     study.title, study.base_name = "Diversity against quantity", "all the data"
     study.arms = [{"kind": "tasks", "values": [0.75]}]
     study.baseline = "all tasks, as few episodes as 75% of the tasks"
-    study.rollouts = [{"env": "tabletop/place", "robot": "gantry_small", "episodes": 200}]
+    study.rollouts = [{"env": "tabletop/place", "robot": "gantry_large", "episodes": 200}]
     return study

@@ -1,4 +1,4 @@
-"""The base recipe of the studies here: octo-tiny on the overhead camera, stopped while it is still learning."""
+"""The studies' base recipe: octo-tiny on the overhead camera. The datasets are too small to master the task."""
 
 from ml_collections import ConfigDict
 

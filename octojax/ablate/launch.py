@@ -51,10 +51,10 @@ def locally(jobs: Sequence[Job], processes: int) -> Ended:
 
 def on_slurm(jobs: Sequence[Job], logs: Path, settings: Mapping[str, Any]) -> Ended:
     """`settings` are submitit's, and `cluster` names its executor."""
-    settings = {"cluster": "slurm", "name": "octojax-ablate", "timeout_min": 24 * 60} | dict(settings)
+    chosen: dict[str, Any] = {"cluster": "slurm", "name": "octojax-ablate", "timeout_min": 24 * 60, **settings}
     try:
-        executor = submitit.AutoExecutor(logs, settings.pop("cluster"))
-        executor.update_parameters(**settings)
+        executor = submitit.AutoExecutor(logs, chosen.pop("cluster"))
+        executor.update_parameters(**chosen)
         with executor.batch():
             submitted = {executor.submit(job): job for job in jobs}
     except (NameError, RuntimeError, ValueError) as error:
