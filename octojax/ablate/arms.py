@@ -59,14 +59,17 @@ class Designer:
                 yield Design(Arm(name="other seeds", changes={"seed": "another"}), self._study.base, _OTHER_SEEDS)
 
     def with_shares(self, name: str, shares: Mapping[str, Any]) -> Design:
-        return self._reweighted(name, {"data.shares": dict(shares)})
+        shown = {source: " then ".join(f"{x:.3g}" for x in np.atleast_1d(share)) for source, share in shares.items()}
+        return self._reweighted(name, {"data.shares": dict(shares)}, shown)
 
     def _config(self, name: str, overrides: Mapping[str, Any]) -> Config:
         return Config.parse(overridden(self._study.base.model_dump(), (), overrides), f"Invalid arm '{name}'")
 
-    def _reweighted(self, name: str, overrides: dict[str, Any]) -> Design:
+    def _reweighted(self, name: str, overrides: dict[str, Any], changes: dict[str, str] | None = None) -> Design:
         may_differ = aspects.keys([aspects.SHARE, aspects.EPISODES], self._sources)  # a share of 0 leaves no episodes
-        return Design(Arm(name=name, changes=overrides, may_differ=may_differ), self._config(name, overrides))
+        return Design(
+            Arm(name=name, changes=changes or overrides, may_differ=may_differ), self._config(name, overrides)
+        )
 
     def _named(self, names: Sequence[str], known: Mapping[str, Any]) -> Sequence[str]:
         for name in names:

@@ -126,7 +126,10 @@ def test_learned_shares_become_an_arm(study, finished, tmp_path, monkeypatch):
     shares = {"tabletop_gantry": 1.0, "tabletop_scara": 0.0}  # as in a run that has been made
     monkeypatch.setattr(jobs.remix, "learn", lambda *_: shares)
     result = octojax.run_study(study, tmp_path, runs=finished[0] / "runs", overrides={"arms": {"kind": "remix"}})
-    assert (result.cost["weights_to_learn"], result.findings.arms[1].changes) == (1, {"data.shares": shares})
+    assert (result.cost["weights_to_learn"], result.findings.arms[1].changes) == (
+        1,
+        {"tabletop_gantry": "1", "tabletop_scara": "0"},
+    )
     assert result.findings.outcomes[1].measures == finished[1].findings.outcomes[1].measures
 
 
