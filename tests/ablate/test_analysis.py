@@ -79,8 +79,7 @@ def test_coverage(make, arguments, most):
     miss = abs(found.difference - truth)
     own = stats.t.ppf(1 - 0.025 / arms, 2) * stats.sem(values[:, 1:] - values[:, :1], -1)
     pooled = dunnett(arms, 2 * arms, 0.05) * found.deviation[:, None] * (2 / 3) ** 0.5
-    print("
-", make.__name__, arguments, f"least coverage {(miss <= found.margin).mean(0).min():.1%}")
+    print("\n", make.__name__, arguments, f"least coverage {(miss <= found.margin).mean(0).min():.1%}")
     for name, margin in {"report": found.margin, "Dunnett": pooled, "paired t": own}.items():
         effect = np.quantile((margin + truth - found.difference)[:, -1], 0.8)
         print(f"  {name}: some interval misses in {(miss > margin).any(1).mean():.1%}; detects {effect:.2f}")
