@@ -141,7 +141,8 @@ def _listed(mixture: Mixture, shares: Sequence[float] | np.ndarray) -> list[mixt
 
 def _binned(config: Config, sources: list[mixture_file.Listed], bins: int, steps: int, **schedule: int) -> Config:
     """The recipe, changed to classify the next action alone."""
-    values = config.model_dump() | {"steps": steps, "keep_every": None, "profile": None, "wandb": None} | schedule
+    values = config.model_dump()
+    values.update({"steps": steps, "keep_every": None, "profile": None, "wandb": None} | schedule)
     values["model"]["head"] = config.model.head.model_dump(include={"width", "blocks"}) | {"kind": "bins", "bins": bins}
     values["data"] |= {"sources": [one.model_dump() for one in sources], "temperature": 1, "stages": (), "horizon": 1}
     values["optimizer"] |= {"warmup_steps": min(config.optimizer.warmup_steps, steps // _CHECKS), "ema": None}
