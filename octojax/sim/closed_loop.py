@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import loky
@@ -30,12 +29,17 @@ _REGISTERED_SEEDS = 1 << 30
 _CUT_SHORT = "This evaluation was cut short. It holds the episodes that ended first, so its rates are biased."
 
 
-def _adapted(adapter: ModuleType, env: str, spec: RobotSpec, arguments: Mapping[str, Any]) -> adapters.Tasks:
+def find_tasks(
+    env: str, spec: RobotSpec, arguments: Mapping[str, Any], filmed: bool, limit: int | None = None
+) -> adapters.Tasks:
     name, _, selection = env.partition("/")
-    known = list(inspect.signature(adapter.tasks).parameters)[2:]
+    if name not in adapters.ADAPTERS:
+        return registered.tasks(env, filmed, limit, **arguments)
+    tasks = adapters.adapter(name).tasks
+    known = list(inspect.signature(tasks).parameters)[2:]
     for key in arguments.keys() - known:
         raise OctojaxError(f"{name} takes no argument '{key}'. {suggest(key, known)}")
-    return adapter.tasks(selection, spec, **arguments)
+    return tasks(selection, spec, **arguments)
 
 
 def roll_out(
@@ -71,10 +75,8 @@ def roll_out(
         raise OctojaxError("Evaluation needs at least one episode, and a seed of 0 or more.")
     if max_steps and getattr(adapter, "JUDGES_LAST_STEP", False):
         raise OctojaxError(f"{kind} judges an episode at its own last step, so it takes no --max-steps.")
-    if adapter:
-        tasks, first = _adapted(adapter, env, spec, arguments), EVALUATION_SEEDS + seed
-    else:
-        tasks, first = registered.tasks(env, bool(folder and videos), max_steps, **arguments), _REGISTERED_SEEDS + seed
+    tasks = find_tasks(env, spec, arguments, bool(folder and videos), max_steps)
+    first = seed + (EVALUATION_SEEDS if adapter else _REGISTERED_SEEDS)
     if folder:
         folder.mkdir(parents=True, exist_ok=True)  # fails now, and not after the episodes
     if workers is None:
