@@ -10,6 +10,6 @@ from octojax.ablate.study import new
 def get_config() -> ConfigDict:
     study = new(Path(__file__).with_name("recipe.py"), ["gantry_small", "gantry_large", "gantry_corrupt"])
     study.title, study.base_name = "A corrupted source", "weights by size"
-    study.arms = [{"kind": "leave-out"}, {"kind": "uniform"}, {"kind": "remix"}]
+    study.arms = [{"kind": "leave-out"}, {"kind": "uniform"}, {"kind": "remix", "settings": {"reference_steps": 1250}}]
     study.rollouts = [{"env": "tabletop/place", "robot": "gantry_small", "episodes": 200}]
     return study

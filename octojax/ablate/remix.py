@@ -144,7 +144,8 @@ def _binned(config: Config, sources: list[mixture_file.Listed], bins: int, steps
     values = config.model_dump()
     values.update({"steps": steps, "keep_every": None, "profile": None, "wandb": None} | schedule)
     values["model"]["head"] = config.model.head.model_dump(include={"width", "blocks"}) | {"kind": "bins", "bins": bins}
-    values["data"] |= {"sources": [one.model_dump() for one in sources], "temperature": 1, "stages": (), "horizon": 1}
+    values["data"] |= {"sources": [one.model_dump() for one in sources], "shares": {}, "temperature": 1, "stages": ()}
+    values["data"]["horizon"] = 1
     values["optimizer"] |= {"warmup_steps": min(config.optimizer.warmup_steps, steps // _CHECKS), "ema": None}
     return Config.parse(values, "Invalid config for Re-Mix")
 

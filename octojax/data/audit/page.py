@@ -2,25 +2,22 @@
 
 import base64
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from octojax.data.audit.exhibits import Histogram, Trace
 from octojax.data.audit.report import Report
+from octojax.data.pages import render
 from octojax.errors import OctojaxError
 
 _WIDTH, _HEIGHT = 400, 100
 
 
 def write_html(report: Report, path: str | Path) -> None:
-    import jinja2
-
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters |= {"bars": _bars, "lines": _lines, "base64": lambda data: base64.b64encode(data).decode()}
-    template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
-    page, path = template.render(report=report, box=f"0 0 {_WIDTH} {_HEIGHT}"), Path(path).expanduser()
+    filters: dict[str, Any] = {"bars": _bars, "lines": _lines, "base64": lambda data: base64.b64encode(data).decode()}
+    page = render("data/audit/page.html", filters, report=report, box=f"0 0 {_WIDTH} {_HEIGHT}")
+    path = Path(path).expanduser()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(page, encoding="utf-8", errors="replace")
