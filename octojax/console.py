@@ -21,6 +21,11 @@ def say(message: str) -> None:
     stderr.print(message, soft_wrap=True)
 
 
+def printable(text: str) -> str:
+    """Users' text, with nothing in it that a terminal would act on."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 def progress_bar() -> progress.Progress:
     """Shown on a terminal only."""
     return progress.Progress(

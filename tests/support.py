@@ -18,6 +18,19 @@ from octojax.robot import RobotSpec
 
 QUICK = {"steps": 6, "batch_size": 8, "log_every": 2, "save_every": 3, "validation_frames": 8, "data.history": 2}
 
+STUDY = """
+from octojax.ablate.study import new
+
+def get_config():
+    study = new("octo-tiny", {data})
+    study.arms, study.seeds = [{{"kind": "leave-out", "names": "tabletop_scara"}}], [0]
+    study.rollouts = {{"env": "tabletop/reach", "robot": "tabletop_gantry", "episodes": 2, "max_steps": 2}}
+    study.base.update(steps=4, batch_size=4, save_every=2, log_every=2, validation_frames=4)
+    study.base.model.update(width=8, depth=1, heads=1, mlp_width=8, head={{"width": 8, "blocks": 0}})
+    study.base.data.cameras = {{"primary": {{"size": (8, 8)}}}}
+    return study
+"""
+
 COUNTER = {
     "name": "counter",
     "instruction": "language_instruction",

@@ -14,7 +14,8 @@ from octojax import console
 from octojax.ablate.differences import Difference, Runs, differences
 from octojax.ablate.intervals import detectable
 from octojax.ablate.outcome import Arm, Findings, Outcome
-from octojax.evaluate.cells import listed, printable
+from octojax.console import printable
+from octojax.evaluate.cells import listed
 
 FORMAT_VERSION = 1
 KINDS = ("success", "fine-tuned success", "error")

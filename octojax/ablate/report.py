@@ -10,10 +10,10 @@ from octojax.ablate import figures
 from octojax.ablate.analysis import KINDS, Analysis, analyse
 from octojax.ablate.outcome import Findings
 from octojax.ablate.sentences import conclusions
+from octojax.console import printable
 from octojax.data.pages import render
 from octojax.data.storage import write_whole
 from octojax.errors import OctojaxError
-from octojax.evaluate.cells import printable
 
 
 def write(findings: Findings, out: Path) -> Analysis:

@@ -41,7 +41,8 @@ def compare(
 
 
 def _choose(found: list[Results], names: list[str] | None) -> list[Results]:
-    from octojax.evaluate.cells import fold, listed, printable
+    from octojax.console import printable
+    from octojax.evaluate.cells import fold, listed
 
     chosen = [] if names else found
     for name in dict.fromkeys(map(fold, names or ())):
@@ -58,8 +59,7 @@ def _choose(found: list[Results], names: list[str] | None) -> list[Results]:
 
 
 def _show(found: Comparison, paths: list[Path]) -> None:
-    from octojax.console import stdout
-    from octojax.evaluate.cells import printable
+    from octojax.console import printable, stdout
     from octojax.evaluate.results import unabridged
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe or a locale may lack a name's letters

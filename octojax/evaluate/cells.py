@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
+from octojax.console import printable
+
 _YES = "yes y true t ja oui si sí wahr vrai verdadero vero ✓ ✔ ✅ ☑ √"
 _NO = "no n false f nein non falsch faux falso ✗ ✘ ❌ ✕ ✖ ☐"
 _OUTCOMES = dict.fromkeys(f"{_YES} success successful succeeded s pass passed ok".split(), True)
@@ -12,11 +14,6 @@ _OUTCOMES |= dict.fromkeys(f"{_NO} failure fail failed unsuccessful".split(), Fa
 _SEEN = dict.fromkeys(f"{_YES} seen".split(), True) | dict.fromkeys(f"{_NO} unseen".split(), False)
 _WHOLE = re.compile(r"([0-9]{1,18})(?:[.,]0{1,2})?")
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,2})?) ?(%?)")
-
-
-def printable(text: str) -> str:
-    """Users' text, with nothing in it that a terminal would act on."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def listed(items: Sequence[object], most: int = 8) -> str:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from scipy.special import stdtr
 
+from octojax.console import printable
 from octojax.errors import OctojaxError
 from octojax.evaluate import exact, power
-from octojax.evaluate.cells import printable
 from octojax.evaluate.pairing import pair
 from octojax.evaluate.rates import ALPHA, Interval, Mean
 from octojax.evaluate.results import SEEN, Results

@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from octojax.console import printable
 from octojax.errors import OctojaxError
-from octojax.evaluate.cells import fold, listed, printable
+from octojax.evaluate.cells import fold, listed
 from octojax.evaluate.rates import Rate
 from octojax.evaluate.results import SEEN, Results, Trial
 from octojax.evaluate.tally import Tally

@@ -9,8 +9,8 @@ import pydantic
 from rich.table import Table
 
 from octojax import console
+from octojax.console import printable
 from octojax.errors import OctojaxError
-from octojax.evaluate.cells import printable
 from octojax.evaluate.rates import Mean, Rate
 from octojax.evaluate.sheets import read_sheet
 from octojax.schema import Document, Record, parse_yaml

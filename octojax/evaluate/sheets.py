@@ -9,9 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
+from octojax.console import printable
 from octojax.errors import OctojaxError
 from octojax.evaluate import cells
-from octojax.evaluate.cells import fold, printable
+from octojax.evaluate.cells import fold
 
 _Value = TypeVar("_Value")
 MAX_TRIALS = 1_000_000

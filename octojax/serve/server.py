@@ -15,7 +15,7 @@ from typing import Any
 from websockets import CloseCode, ConnectionClosed, Request, Response, State
 from websockets.asyncio.server import ServerConnection, serve
 
-from octojax.console import say
+from octojax.console import printable, say
 from octojax.errors import OctojaxError
 from octojax.serve import access, wire
 from octojax.serve.service import Service, Session
@@ -27,7 +27,7 @@ _SILENT = logging.Logger("octojax.serve", logging.CRITICAL)
 
 def _printable(text: str) -> str:
     """Short, and with nothing that a terminal would act on."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text[:1000])
+    return printable(text[:1000])
 
 
 class _Log:

@@ -19,20 +19,7 @@ from octojax.errors import OctojaxError
 from octojax.training import loop
 from octojax.training.cost import traced_update
 from octojax.training.setup import Setup
-from tests.support import write_counter
-
-STUDY = """
-from octojax.ablate.study import new
-
-def get_config():
-    study = new("octo-tiny", {data})
-    study.arms, study.seeds = [{{"kind": "leave-out", "names": "tabletop_scara"}}], [0]
-    study.rollouts = {{"env": "tabletop/reach", "robot": "tabletop_gantry", "episodes": 2, "max_steps": 2}}
-    study.base.update(steps=4, batch_size=4, save_every=2, log_every=2, validation_frames=4)
-    study.base.model.update(width=8, depth=1, heads=1, mlp_width=8, head={{"width": 8, "blocks": 0}})
-    study.base.data.cameras = {{"primary": {{"size": (8, 8)}}}}
-    return study
-"""
+from tests.support import STUDY, write_counter
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """Jobs under a real Slurm, which cluster.sh runs on loopback."""
 
+import json
 import os
 import re
 import shlex
@@ -13,6 +14,7 @@ import pytest
 
 from octojax.training.metrics import read_metrics
 from tests.launch.helpers import AWKWARD, LAUNCH, executable, launch, words
+from tests.support import STUDY, command
 
 # Takes Python's place, and does on its nth start what the nth word of its plan says. "a,b" is for two tasks.
 STAND_IN = r"""#!/bin/bash
@@ -186,3 +188,13 @@ def test_bad_options_are_refused(arguments, message):
     result = launch("slurm", "--dry-run", *arguments)
     assert result.returncode
     assert message in result.stderr
+
+
+@pytest.mark.slow
+def test_a_study_runs_as_one_array(cluster, recordings, tmp_path):
+    (study := tmp_path / "study.py").write_text(STUDY.format(data=[str(recordings[r]) for r in ("gantry", "scara")]))
+    line = command("ablate", study, "--out", tmp_path / "out", "--slurm", "slurm_partition=main", "--json")
+    printed = json.loads(cluster(*line))
+    assert (printed["cost"]["runs_left"], printed["failed"]) == (2, [])
+    assert len(re.findall(r"ArrayTaskId=\d JobName=octojax-ablate", cluster("scontrol", "show", "job"))) == 2
+    assert json.loads(cluster(*line))["cost"]["runs_left"] == 0
