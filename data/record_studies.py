@@ -41,6 +41,7 @@ DATASETS = {
     "gantry_corrupt": ("gantry", 200, with_axes_swapped),
     "scara": ("scara", 1000, None),
     "duo": ("duo", 1000, None),
+    "gantry_many": ("gantry", 900, None),
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -63,6 +63,8 @@ class Designer:
         return self._reweighted(name, {"data.shares": dict(shares)}, shown)
 
     def _config(self, name: str, overrides: Mapping[str, Any]) -> Config:
+        if "data.shares" in overrides:  # which take the place of the base's temperature
+            overrides = {"data.temperature": 1, **overrides}
         return Config.parse(overridden(self._study.base.model_dump(), (), overrides), f"Invalid arm '{name}'")
 
     def _reweighted(self, name: str, overrides: dict[str, Any], changes: dict[str, str] | None = None) -> Design:

@@ -76,6 +76,10 @@ class Difference(NamedTuple):
         return self._asdict() | derived | {"by_seed": {str(seed): x for seed, x in self.by_seed.items()}}
 
 
+def _lacks(arm: Arm, source: str) -> bool:
+    return source in arm.without or bool(arm.only and source not in arm.only)
+
+
 def differences(kind: str, arms: Sequence[Arm], runs: Runs) -> list[Difference]:
     """The overall rows, which are one family, and then each target's, which together are another."""
     baseline, *others = arms
@@ -87,16 +91,16 @@ def differences(kind: str, arms: Sequence[Arm], runs: Runs) -> list[Difference]:
 
     def stranger(arm: Arm, over: Sequence[str]) -> bool:
         """Errors on data that an arm never saw are large and erratic, and would blur the other arms' differences."""
-        unseen = sum(name in arm.without or bool(arm.only and name not in arm.only) for name in over)
-        return kind == "error" and 2 * unseen > len(over)
+        return kind == "error" and 2 * sum(_lacks(arm, name) for name in over) > len(over)
 
     overall, single = defaultdict(list), defaultdict(list)
     for arm in others:
         shared = [target for target in targets if any(target in run for run in measured[arm.name].values())]
         for target in shared:
             single[(target,), stranger(arm, [target])].append(arm.name)
-        # A dropped source is bound to suffer, which would hide what its absence does to the rest.
-        if len(targets) > 1 and (kept := tuple(target for target in shared if target not in arm.without)):
+        # A source that either side lacks is bound to suffer there, which would hide what happens to the rest.
+        kept = tuple(name for name in shared if kind != "error" or not (_lacks(arm, name) or _lacks(baseline, name)))
+        if len(targets) > 1 and kept:
             overall[kept, stranger(arm, kept)].append(arm.name)
 
     rows: list[Difference] = []

@@ -1,5 +1,6 @@
 """Where a study's jobs run: in this process, in several, or as a Slurm array."""
 
+import os
 import queue
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -7,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import loky
-import submitit
 
 from octojax.ablate.jobs import LOG, Job
 from octojax.console import say
@@ -52,6 +52,12 @@ def locally(jobs: Sequence[Job], processes: int) -> Ended:
 def on_slurm(jobs: Sequence[Job], logs: Path, settings: Mapping[str, Any]) -> Ended:
     """`settings` are submitit's, and `cluster` names its executor."""
     chosen: dict[str, Any] = {"cluster": "slurm", "name": "octojax-ablate", "timeout_min": 24 * 60, **settings}
+    for key in (key for key in chosen if key.endswith(("nodes", "tasks_per_node")) and chosen[key] != 1):
+        raise OctojaxError(f"Each run of a study is one process, which uses all of its node's GPUs. Leave {key} out.")
+    # On import, submitit would close the program's log handlers, and log to standard output.
+    os.environ.setdefault("SUBMITIT_LOG_LEVEL", "NOCONFIG")
+    import submitit
+
     try:
         executor = submitit.AutoExecutor(logs, chosen.pop("cluster"))
         executor.update_parameters(**chosen)

@@ -34,6 +34,12 @@ class Plan:
         """Of each measure that is a rate."""
         self._data: dict[str, dict[str, str]] = {}
         self._validated = [source.name for source in self._pool.sources if len(source.validation) and study.errors]
+        if isinstance(study.errors, tuple):
+            for name in set(study.errors) - set(self._validated):
+                raise OctojaxError(
+                    f"errors names '{name}', which has no held-out data. {suggest(name, self._validated)}"
+                )
+            self._validated = list(study.errors)
         if not (self._validated or study.rollouts or study.finetunes):
             raise OctojaxError("No episode is held out, so nothing would be measured. Set base.data.validation_share.")
         for measures in (study.rollouts, study.finetunes):

@@ -86,6 +86,7 @@ def learn(config: Config, out: Path, settings: RemixConfig) -> dict[str, float]:
         raise OctojaxError("Re-Mix trains its models from scratch. Give it a pretraining recipe.")
     if (folder := Place(out)).remote:
         raise OctojaxError(f"Re-Mix writes a mixture file, which must lie on disk, and {folder} does not.")
+    config = config.model_copy(update={"data": config.data.model_copy(update={"shares": {}})})
     mixture = Mixture(config.data)
     if unchecked := [source.name for source in mixture.sources if not len(source.validation)]:
         raise OctojaxError(
@@ -144,8 +145,7 @@ def _binned(config: Config, sources: list[mixture_file.Listed], bins: int, steps
     values = config.model_dump()
     values.update({"steps": steps, "keep_every": None, "profile": None, "wandb": None} | schedule)
     values["model"]["head"] = config.model.head.model_dump(include={"width", "blocks"}) | {"kind": "bins", "bins": bins}
-    values["data"] |= {"sources": [one.model_dump() for one in sources], "shares": {}, "temperature": 1, "stages": ()}
-    values["data"]["horizon"] = 1
+    values["data"] |= {"sources": [one.model_dump() for one in sources], "temperature": 1, "stages": (), "horizon": 1}
     values["optimizer"] |= {"warmup_steps": min(config.optimizer.warmup_steps, steps // _CHECKS), "ema": None}
     return Config.parse(values, "Invalid config for Re-Mix")
 

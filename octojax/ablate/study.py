@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from ml_collections import ConfigDict
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, StrictBool, model_validator
 
 from octojax.ablate.remix import RemixConfig
 from octojax.data.config import OneOrMore
@@ -107,8 +107,8 @@ class Study(Record):
     """Arms not to run."""
     seeds: Annotated[tuple[Annotated[int, Field(ge=0, lt=2**31)], ...], OneOrMore, Field(min_length=1)] = (0, 1, 2)
     fixed: Literal["steps", "exposure"] = "steps"
-    errors: bool = True
-    """Whether to report each dataset's held-out error."""
+    errors: StrictBool | Names = True
+    """Whether to report each dataset's held-out error, or the datasets for which to."""
     rollouts: Annotated[tuple[Rollout, ...], OneOrMore] = ()
     finetunes: Annotated[tuple[Transfer, ...], OneOrMore] = ()
 
@@ -116,6 +116,8 @@ class Study(Record):
     def _check(self) -> Self:
         if len(set(self.seeds)) < len(self.seeds):
             raise ValueError("a seed is listed twice.")
+        if self.base.data.subsets:
+            raise ValueError("base.data.subsets is for the arms to set. Cut the base's data down with a filter.")
         if not (self.errors or self.rollouts or self.finetunes):
             raise ValueError("nothing is measured. Set errors, rollouts or finetunes.")
         for kind in {arm.kind for arm in self.arms} & {"temperature", "weights", "uniform", "remix"}:

@@ -60,6 +60,8 @@ class Description(Record):
     """Checksums of the instructions that each robot was trained on, where they are known."""
     ledgers: tuple[Ledger | None, ...] = (None,)
     """The episodes of each run that shaped the weights, oldest first. None is training of which nothing is known."""
+    untrained: tuple[str, ...] = ()
+    """Those of `robots` that have statistics and slots, but of whose robot no sample was ever drawn."""
     exported: bool = False
     """Whether the folder also holds sample outputs, which loading must reproduce."""
 

@@ -52,4 +52,6 @@ def for_co_training(config: DataConfig, sources: Sequence[Source], shares: Seque
         }
         entry |= {"filter": rules, "validation_share": held_out, "reserved": share}
         entries += [entry] if share else []
-    return {"sources": entries, "repaired": config.repaired}
+    names = {entry["name"] for entry in entries}
+    subsets = {name: rules.model_dump() for name, rules in config.subsets.items() if name in names}
+    return {"sources": entries, "repaired": config.repaired, "subsets": subsets}

@@ -26,6 +26,9 @@ def plan_stages(config: DataConfig, sources: Sequence[Source]) -> list[Stage]:
     entries = np.array([source.member.entry for source in sources])
     reserved = np.array([source.config.reserved or 0 for source in sources])
     listed = np.array([source.member.share or 0 for source in sources])
+    for source in sources:
+        if config.shares and source.config.reserved and source.name not in config.shares:
+            raise OctojaxError(f"data.shares takes the place of {source.name}'s reserved share. Give it one there.")
     weighted, stages = any(source.config.weight for source in sources), []
     for number, start in enumerate((0, *config.stages)):
         mass = (sizes / sizes.max()) ** (1 / _at(config.temperature, number))
@@ -41,7 +44,8 @@ def plan_stages(config: DataConfig, sources: Sequence[Source]) -> list[Stage]:
             raise OctojaxError(f"Every source has a weight of 0 from step {start}.")
         stages.append(Stage(start, (mass / mass.sum() * (1 - fixed.sum()) + fixed).tolist()))
     settled = (listed > 0) | (np.bincount(entries)[entries] == 1)
-    if config.temperature != (1,) and settled.all() and (weighted or (listed.all() and len(set(entries)) == 1)):
+    given = config.shares or (settled.all() and (weighted or (listed.all() and len(set(entries)) == 1)))
+    if config.temperature != (1,) and given:
         raise OctojaxError("A temperature does nothing when every dataset is given a share. Drop one or the other.")
     for source, shares in zip(sources, zip(*(stage.shares for stage in stages), strict=True), strict=True):
         if not (any(shares) or config.shares):

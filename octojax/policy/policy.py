@@ -1,5 +1,6 @@
 """A trained model with its preprocessing, codecs and statistics."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -213,4 +214,6 @@ class Policy:
             raise OctojaxError(f"This policy drives several robots. Pass robot=, one of: {', '.join(self.robots)}.")
         if robot is not None and robot not in self.robots:
             raise OctojaxError(f"This policy has no robot '{robot}'. {suggest(robot, self.robots)}")
-        return robot or next(iter(self.robots))
+        if (robot := robot or next(iter(self.robots))) in self.description.untrained:
+            warnings.warn(f"This policy was never trained on {robot}, whose share was 0.", stacklevel=2)
+        return robot

@@ -58,7 +58,8 @@ def _defaults(checkpoint: Checkpoint) -> Config:
     )
 
 
-def _co_training(checkpoint: Checkpoint, item: str | float) -> tuple[list[dict[str, Any]], dict[str, bool]]:
+def _co_training(checkpoint: Checkpoint, item: str | float) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """The sources, and the settings of `data` that go by dataset."""
     """The sources that `SHARE` or `DATA=SHARE` stands for, and what is known of their colours."""
     path, _, number = str(item).rpartition("=")
     try:
@@ -71,7 +72,8 @@ def _co_training(checkpoint: Checkpoint, item: str | float) -> tuple[list[dict[s
         return [{"path": path, "reserved": share}], {}
     if not (data := checkpoint.training_data()):
         raise OctojaxError(f"{checkpoint.path} does not say where its data lies. Name it: --co-train DATA={number}")
-    return [source | {"reserved": share * source["reserved"]} for source in data["sources"]], data["repaired"]
+    sources = [source | {"reserved": share * source["reserved"]} for source in data["sources"]]
+    return sources, {key: values for key, values in data.items() if key != "sources"}
 
 
 def finetuning(
@@ -86,7 +88,8 @@ def finetuning(
     if not (sources := [source_fields(item) for item in listed(data)]):
         raise OctojaxError("There is no data to fine-tune on. Name at least one dataset with --data.")
     for item in listed(co_train):
-        more, repaired = _co_training(base, item)
+        more, by_dataset = _co_training(base, item)
         sources += more
-        config.data.repaired.update(repaired)
+        for key, values in by_dataset.items():
+            config.data[key].update(values)
     return resolve(config, sources, overrides)

@@ -193,7 +193,10 @@ class _Run:
             )
 
     def _validate(self, step: int, state: TrainState, ballot: stopping.Ballot) -> Line | None:
-        """None if a host was asked to stop meanwhile. Validation can take longer than a scheduler waits."""
+        """None if a host was asked to stop meanwhile. Validation can take longer than a scheduler waits.
+
+        The last step's goes on regardless, because a finished run would never be validated again.
+        """
         line: Line = {}
         size = self.config.batch_size // self.trainer.pieces
         rows = host_rows(self.setup.mesh, size)
@@ -203,7 +206,7 @@ class _Run:
             ours, parts = validation_batches(self.mixture, number, self.config.validation_frames, size, rows), []
             with closing(self.feed(ours, size)) as batches:
                 for i, batch in enumerate(batches):
-                    if any(team.current.each(lambda: ballot.asked)):
+                    if step < self.config.steps and any(team.current.each(lambda: ballot.asked)):
                         return None
                     parts.append(self.trainer.validate(state.policy_weights, batch, i * size))
             line |= summarize(source.name, body, parts)

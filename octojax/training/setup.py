@@ -30,14 +30,17 @@ def describe(
     if encoder and Path(encoder).is_dir():  # a checkpoint may be shared, and the path is its user's own business
         encoder = Path(encoder).name
     earlier = dict.fromkeys(body.spec.name for body in base.robots.values()) | base.familiar if base else {}
+    robots = dict(zip(mixture.names, mixture.embodiments, strict=True))
+    drawn = {robots[source.name].spec.name for source in mixture.sources if len(source.train)}
     return Description(
         model=config.model,
         layout=layout,
-        robots=dict(zip(mixture.names, mixture.embodiments, strict=True)),
+        robots=robots,
         augmentation={name: data.augmentation(name) for name in (*layout.cameras, *layout.depths)},
         tokenizer=mixture.text.definition,
         text_encoder=text_encoder.config if text_encoder else None,
         familiar=familiar(mixture, earlier),
+        untrained=tuple(name for name, body in robots.items() if body.spec.name not in drawn),
         ledgers=(*(base.ledgers if base else ()), Ledger.of(mixture.sources)),
         provenance=Provenance(
             origin=f"a checkpoint that was trained on {', '.join(base.robots)}" if base else "",

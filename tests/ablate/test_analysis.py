@@ -153,6 +153,12 @@ def test_overall_error_has_no_scale_and_omits_what_was_dropped():
     assert (row.over, row.relative, row.verdict) == (("small", "large"), pytest.approx(-0.5), "better")
 
 
+def test_overall_error_omits_what_the_baseline_never_saw():
+    values = {"alone": {"a": [1] * 3, "b": [50] * 3}, "pooled": {"a": [1.2] * 3, "b": [1] * 3}}
+    row = rows(findings(values, arms=[Arm(name="alone", only=("a",))]))["pooled", None]
+    assert (row.over, row.verdict) == (("a",), "worse")
+
+
 def test_an_erratic_error_on_a_dropped_source_hides_no_other_arms_gain():
     values = {"base": [1, 1.01, 0.99], "same": [1.01, 1, 1], "gain": [0.8, 0.8, 0.79], "without": [3, 9, 5]}
     values = {arm: {"a": errors} for arm, errors in values.items()}

@@ -11,10 +11,12 @@ from octojax.ablate import aspects
 from octojax.ablate.plan import Plan
 from octojax.ablate.study import new, read
 from octojax.data import order
+from octojax.data.config import DataConfig
+from octojax.data.heritage import for_co_training
 from octojax.data.loader import Loader, validation_batches
 from octojax.data.mixture import Mixture
 from octojax.errors import OctojaxError
-from octojax.training.setup import Setup
+from octojax.training.setup import Setup, describe
 from tests.support import assert_same, mixture, write_counter
 
 ROOT = Path(__file__).parent.parent.parent
@@ -53,6 +55,30 @@ def test_arms_share_all_that_they_leave_unchanged(plan):
         differing = dict(aspects.of(other).items() - aspects.of(base).items())
         assert set() < differing.keys() <= set(design.arm.may_differ)
         assert_same(*(list(validation_batches(one, 2, 4, 4)) for one in (base, other)))
+
+
+def test_co_training_keeps_to_the_subsets_and_a_robot_with_no_share_is_marked(plan):
+    made = plan({"kind": "fraction", "values": 0.25}, {"kind": "leave-out", "names": "duo"})
+    _, fraction, without = mixtures(made).values()
+    stored = for_co_training(fraction.config, fraction.sources, fraction.shares)
+    sources = [one | {"reserved": None} for one in stored["sources"]]
+    again = Mixture(DataConfig.parse(stored | {"sources": sources, "state": True}, ""))
+    assert [len(source.train) for source in again.sources] == [len(source.train) for source in fraction.sources]
+    assert describe(made.study.base, without, None).untrained == ("duo",)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"base.data.shares": {"duo": 1}}, "temperature does nothing"),
+        ({"base.data.shares": {"duo": 1}, "base.data.sources.0.reserved": 0.3}, "gantry's reserved share"),
+        ({"base.data.subsets": {"duo": {"episodes": 2}}}, "for the arms to set"),
+        ({"errors": ["due"]}, "Did you mean 'duo'"),
+    ],
+)
+def test_settings_that_would_be_lost_are_refused(plan, overrides, message):
+    with pytest.raises(OctojaxError, match=message):
+        plan({"kind": "temperature", "values": 3}, **overrides)
 
 
 def test_arms_start_from_the_same_weights(plan, tmp_path):
@@ -179,5 +205,7 @@ def test_the_studies_in_configs(tmp_path, monkeypatch, capsys):
     assert not (tmp_path / "out").exists()
 
     made = Plan(read(ROOT / "configs/studies/conventions.py", {"base.data.data_dir": str(tmp_path)}), tmp_path)
-    audited, naive = (np.abs(one.sources[1].steps["action"][:, :3]).max() for one in mixtures(made).values())
-    assert (audited, naive) == pytest.approx((0.04, 4), rel=0.1)
+    audited, naive, apart = (np.abs(one.sources[1].steps["action"][:, :3]).max() for one in mixtures(made).values())
+    assert (audited, naive, apart) == pytest.approx((0.04, 4, 4), rel=0.1)
+    _, naive, apart = (one.embodiments[0].action.normalizer.scale[0] for one in mixtures(made).values())
+    assert apart < 0.1 < naive
