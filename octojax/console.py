@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from rich import box, progress
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 _Item = TypeVar("_Item")
 _LOG_SECONDS = 30
@@ -51,8 +51,10 @@ def track(items: Iterable[_Item], description: str, total: int | None = None) ->
             yield item
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    result = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+def table(columns: Sequence[str], rows: Iterable[Sequence[str]], compact: bool = False) -> Table:
+    """A narrow terminal folds its cells, and cuts none."""
+    result = Table(*(Column(name, overflow="fold") for name in columns), box=box.SIMPLE_HEAD, pad_edge=False)
+    result.collapse_padding, result.show_edge = compact, not compact
     for row in rows:
         result.add_row(*row)
     return result

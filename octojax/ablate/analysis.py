@@ -70,7 +70,7 @@ class Analysis:
         return lines
 
     def table(self) -> Table:
-        table = console.table(("Arm", "Mean", "Difference", "Interval", "Verdict"), ())
+        table = console.table(("Arm", "Mean", "Difference", "Interval", "Verdict"), (), compact=True)
         for (kind, target), rows in groupby(self.differences, lambda row: (row.kind, row.target)):
             table.add_row(Text(printable(f"{kind.capitalize()}, {target or 'overall'}"), "bold"))
             for row in rows:
@@ -78,7 +78,6 @@ class Analysis:
                 name = f" {printable(row.arm)}" + f" ({seeds} seeds)" * (1 < seeds < len(self.findings.seeds))
                 change = shown["difference"].removesuffix(" points") + f" ({shown['relative']})" * bool(row.baseline)
                 table.add_row(Text(name), shown["value"], change, shown["interval"], row.verdict)
-        table.collapse_padding, table.show_edge, table.columns[0].overflow = True, False, "fold"
         for column in table.columns[1:]:
             column.no_wrap = True
         lines = [f"Differences are from '{self.findings.arms[0].name}', and those of rates are in points."]

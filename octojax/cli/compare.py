@@ -59,8 +59,7 @@ def _choose(found: list[Results], names: list[str] | None) -> list[Results]:
 
 
 def _show(found: Comparison, paths: list[Path]) -> None:
-    from octojax.console import printable, stdout
-    from octojax.evaluate.results import unabridged
+    from octojax.console import printable, stdout, table
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe or a locale may lack a name's letters
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -79,7 +78,7 @@ def _show(found: Comparison, paths: list[Path]) -> None:
     rates = [
         [name, _rate(row, 0), _rate(row, 1), *_finding(row.success, "+.1f", 100), _verdict(row)] for name, row in rows
     ]
-    stdout.print(unabridged(["success", "A", "B", "A - B, points", "p", "verdict"], rates))
+    stdout.print(table(["success", "A", "B", "A - B, points", "p", "verdict"], rates, compact=True))
     scores = [
         [
             name,
@@ -93,7 +92,7 @@ def _show(found: Comparison, paths: list[Path]) -> None:
     ]
     if scores:
         print()
-        stdout.print(unabridged(["score", "A", "B", "pairs", "A - B", "p", "verdict"], scores))
+        stdout.print(table(["score", "A", "B", "pairs", "A - B", "p", "verdict"], scores, compact=True))
     print(
         "\nIntervals are at 95%."
         + f" Each task's p has Holm's correction for {len(found.tasks)} tasks." * (len(found.tasks) > 1)

@@ -56,7 +56,7 @@ class _Slots:
                 raise OctojaxError(f"This policy's actions are {list(order.shape)}, and {episode.task} takes {shape}.")
             observation, _, terminated, truncated, info = env.step(order)
             done = bool(terminated or truncated)
-        told = {key: info[key] for key in ("instruction", "goal", "success", "score") if key in info}
+        told: dict[str, Any] = {key: info[key] for key in ("instruction", "goal", "success", "score") if key in info}
         frame = np.array(env.render()) if episode.filmed and env.render_mode == "rgb_array" else None
         return Seen(observation, done, told, env.metadata.get("render_fps"), frame, env.metadata.get("starts"))
 

@@ -111,22 +111,13 @@ class Results(Record):
                 rate, means = Rate.of(trial.success for trial in part), _means(part)
                 label = f"  {name}" if name and len(parts) > 1 else printable(task) + f" ({name})" * bool(name)
                 rows.append([label, f"{rate.value:.1%}", str(rate), *(str(means.get(key, "")) for key in measures)])
-        return unabridged(["task", "rate", "successes (95% interval)", *measures], rows)
+        return console.table(["task", "rate", "successes (95% interval)", *measures], rows, compact=True)
 
     def _by_task(self) -> dict[str, list[Trial]]:
         tasks = defaultdict(list)
         for trial in self.trials:
             tasks[trial.task].append(trial)
         return tasks
-
-
-def unabridged(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
-    """A table that a narrow terminal folds, and does not cut."""
-    table = console.table(columns, rows)
-    table.show_edge, table.padding = False, (0, 1, 0, 0)
-    for column in table.columns:
-        column.overflow = "fold"
-    return table
 
 
 def _by_seen(trials: Sequence[Trial]) -> dict[str, Sequence[Trial]]:

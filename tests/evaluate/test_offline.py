@@ -263,6 +263,16 @@ def test_names_and_instructions_stay_text(counter, tmp_path):
     assert named["name"] in console.export_text()
 
 
+def test_a_dataset_of_one_task_borrows_anothers_instruction(tmp_path):
+    data = [write_counter(tmp_path / name, [n, n + 1, n + 2], instruction=name) for name, n in (("up", 3), ("down", 6))]
+    policy = Scripted(data, lambda state, _, task, seed: ahead(state) + task.tokens[:, :1, None])
+
+    def verdicts(*paths):
+        return [one.sensitivity.inputs["instruction"].verdict for one in run_on(policy, *paths).sources.values()]
+
+    assert (verdicts(data[0]), verdicts(*data)) == (["untested"], ["used", "used"])
+
+
 def test_a_trained_run_on_two_robots(run, recordings):
     data = [recordings["gantry"], recordings["scara"]]
     report = run_on(octojax.load(run), *data)

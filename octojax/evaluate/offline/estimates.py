@@ -24,4 +24,4 @@ class Estimate(Record):
         return cls(mean=mean.value, interval=interval and (max(interval[0], lowest), interval[1]))
 
     def __str__(self) -> str:
-        return f"{self.mean:.3g}" + (" ({:.3g}-{:.3g})".format(*self.interval) if self.interval else "")
+        return f"{self.mean:.3g}" + (" ({:.3g} to {:.3g})".format(*self.interval) if self.interval else "")

@@ -58,7 +58,7 @@ def evaluate(
     if out:
         with _writing(out):
             out.mkdir(parents=True, exist_ok=True)
-    sources = {one.source.name: _run(policy, one, data, seed, out, number) for number, one in enumerate(subjects)}
+    sources = {one.source.name: _run(policy, subjects, n, data, seed, out) for n, one in enumerate(subjects)}
     report = Report(seed=seed, sources=sources)
     if out:
         with _writing(out):
@@ -81,8 +81,12 @@ def _subject(policy: Policy, opened: Opened, data: DataConfig, robot: str | None
     return _Subject(robot, body, source, choice, [*notes, *choice.notes, *(f"Data: {n}." for n in source.notes())])
 
 
-def _run(policy: Policy, subject: _Subject, data: DataConfig, seed: int, out: Path | None, number: int) -> SourceReport:
-    robot, body, source, choice, notes = subject
+def _run(
+    policy: Policy, subjects: list[_Subject], number: int, data: DataConfig, seed: int, out: Path | None
+) -> SourceReport:
+    robot, body, source, choice, notes = subjects[number]
+    kin = [one.source for one in subjects if one.body.spec.name == body.spec.name and one.source is not source]
+    elsewhere = [text for other in kin for text in other.instructions[:256] if text]
     frames, parts = Frames(policy.description, body, source, choice.episodes, data), []
     for query in chunks.queries(policy, frames, wanted := frames.spaced(_FRAMES_EACH), seed, "Predicting"):
         commands = query.commands(query.batch.observation, frames.task(query.batch.task))
@@ -109,6 +113,6 @@ def _run(policy: Policy, subject: _Subject, data: DataConfig, seed: int, out: Pa
         frames=len(steps),
         notes=(*notes, *frames.notes(steps)),
         errors=accuracy.score(frames, steps, predicted),
-        sensitivity=sensitivity.measure(policy, frames, steps, seed),
+        sensitivity=sensitivity.measure(policy, frames, steps, seed, elsewhere),
         plots=tuple(plots),
     )

@@ -1,6 +1,7 @@
 """How much a policy's actions change with each of its inputs."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,10 +47,10 @@ def _verdict(change: Change, noise: Change, spread: Change) -> Verdict:
     return "under the noise" if all(change[name].mean <= noise[name].mean for name in varying) else "used"
 
 
-def measure(policy: Policy, frames: Frames, steps: np.ndarray, seed: int) -> Sensitivity:
-    """On some of these steps `[N]`."""
+def measure(policy: Policy, frames: Frames, steps: np.ndarray, seed: int, elsewhere: Sequence[str]) -> Sensitivity:
+    """On some of these steps `[N]`. `elsewhere` has other datasets' instructions."""
     steps = steps[order.shuffle(order.stream_key("sensitivity"), np.arange(len(steps)), len(steps))]
-    swapper, reseeded, swapped = Swapper(frames), [], defaultdict(list)
+    swapper, reseeded, swapped = Swapper(frames, elsewhere), [], defaultdict(list)
     for query in chunks.queries(policy, frames, np.sort(steps[:_FRAMES]), seed, "Swapping inputs"):
         seen, task = query.batch.observation, frames.task(query.batch.task)
         usual = query.commands(seen, task)

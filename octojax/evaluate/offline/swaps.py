@@ -1,6 +1,6 @@
 """Puts one input of another episode in the place of each row's own, and leaves everything else as it is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,9 +44,12 @@ def _exchange(
 
 
 class Swapper:
-    """Draws on one batch of frames from all over the episodes, and on any of the dataset's instructions."""
+    """Draws on one batch of frames from all over the episodes, and on any of the dataset's instructions.
 
-    def __init__(self, frames: Frames) -> None:
+    A dataset of a single task borrows those of the others, `elsewhere`.
+    """
+
+    def __init__(self, frames: Frames, elsewhere: Sequence[str]) -> None:
         self._frames, edges, layout = frames, frames.edges, frames.layout
         self._episodes = np.resize(frames.donors, BATCH)
         # Where it can, a donor has a whole history, so that it has a frame for each one of any row.
@@ -57,7 +60,10 @@ class Swapper:
 
         ends = np.concatenate([edges[frames.usable], edges[frames.usable + 1] - 1])
         ids = np.setdiff1d(frames.source.instruction_ids(ends), [0])
-        self._wordings = ids[order.shuffle(order.stream_key("wording"), np.arange(min(len(ids), 256)), len(ids) or 1)]
+        texts = [frames.prompts.texts[i] for i in ids]
+        texts += elsewhere if len(set(map(plain, texts))) == 1 else ()
+        chosen = order.shuffle(order.stream_key("wording"), np.arange(min(len(texts), 256)), len(texts) or 1)
+        self._wordings = [texts[i] for i in chosen]
 
     def __call__(self, batch: Batch, steps: np.ndarray) -> Iterator[Swap]:
         """One for each input that the policy takes. `steps` `[n]` are those of the batch's first rows."""
@@ -88,10 +94,11 @@ class Swapper:
 
     def _reworded(self, task: Task, steps: np.ndarray) -> tuple[Task, np.ndarray]:
         prompts, own = self._frames.prompts, self._frames.source.instruction_ids(steps)
-        if not len(self._wordings):
+        if not self._wordings:
             return task, np.zeros(BATCH, bool)
-        tokens, mask = prompts.tokens(self._wordings, self._frames.layout.prompt_length)
-        ours, theirs = (np.array([plain(prompts.texts[i]) for i in ids]) for ids in (own, self._wordings))
+        tokens, lengths = self._frames.text.encode(self._wordings, length := self._frames.layout.prompt_length)
+        mask = np.arange(length) < lengths[:, None]
+        ours, theirs = (np.array([*map(plain, texts)]) for texts in ([prompts.texts[i] for i in own], self._wordings))
         # Words that the tokenizer does not know, or that are cut off, make no difference that a model could see.
         visible = ((task.tokens[:, None] != tokens) | (task.token_mask[:, None] != mask)).any(-1)
         allowed = (ours[:, None] != theirs) & visible & task.token_mask.any(1, keepdims=True)
