@@ -93,4 +93,4 @@ def record_metaworld(path: str | Path, task: str, episodes: int, seed: int = 0) 
 
     with closing(env):
         shown = (_demonstrate(env, rng, drifting, _LINGER) for _ in track(range(episodes), f"Recording {task}"))
-        return write_rlds(path, f"metaworld_{task.replace('-', '_')}", shown, load_robot("metaworld"))
+        return write_rlds(path, f"metaworld_{task.replace('-', '_')}", shown, load_robot("metaworld_sawyer"))

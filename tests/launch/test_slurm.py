@@ -196,5 +196,5 @@ def test_a_study_runs_as_one_array(cluster, recordings, tmp_path):
     line = command("ablate", study, "--out", tmp_path / "out", "--slurm", "slurm_partition=main", "--json")
     printed = json.loads(cluster(*line))
     assert (printed["cost"]["runs_left"], printed["failed"]) == (2, [])
-    assert len(re.findall(r"ArrayTaskId=\d JobName=octojax-ablate", cluster("scontrol", "show", "job"))) == 2
+    assert len(re.findall(r"ArrayTaskId=\d .*JobName=octojax-ablate", cluster("scontrol", "show", "job"))) == 2
     assert json.loads(cluster(*line))["cost"]["runs_left"] == 0

@@ -12,7 +12,7 @@ from octojax.robot import builtin_robots, load_robot
 
 
 def test_every_dataset_has_a_spec_and_no_name_is_ambiguous():
-    assert set(DATASETS) == {name for name in builtin_robots() if not name.startswith("tabletop_")}
+    assert set(DATASETS) == {name for name in builtin_robots() if not name.startswith(("tabletop_", "metaworld"))}
     names = Counter(alias for name, entry in DATASETS.items() for alias in (name, *entry.aliases))
     assert max((names + Counter(list(MIXTURES))).values()) == 1
 

@@ -1,6 +1,6 @@
 # Meta-World's Sawyer, as octojax.sim.adapters.metaworld presents it. A command of 1 moves the hand's target by 1 cm,
 # and the gripper's command is an effort. The state has neither the objects nor the goal.
-name: metaworld
+name: metaworld_sawyer
 rate_hz: 80
 instruction: language_instruction
 cameras:
