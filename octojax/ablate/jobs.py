@@ -22,7 +22,7 @@ from octojax.data.cache import digest
 from octojax.data.config import DataConfig
 from octojax.data.mixture import Mixture
 from octojax.data.pool import open_sources
-from octojax.data.storage import durable
+from octojax.data.storage import write_whole
 from octojax.errors import OctojaxError
 from octojax.policy import Policy
 from octojax.recipes.resolve import resolve_data
@@ -77,9 +77,7 @@ class Job(ABC):
         with FileLock(folder / ".job"), (folder / LOG).open("a", 1) as log, redirect_stderr(log), redirect_stdout(log):
             try:
                 if not self.result.exists():
-                    contents = self._work(folder)
-                    with durable(self.result) as file:
-                        file.write(contents.encode())
+                    write_whole(self.result, self._work(folder).encode())
             except Exception as error:
                 traceback.print_exc()
                 return str(error) if isinstance(error, OctojaxError) else f"{error!r}. See {folder / LOG}"

@@ -21,6 +21,7 @@ from octojax.data.mixture import Mixture
 from octojax.data.source import Source
 from octojax.errors import OctojaxError
 from octojax.nn.weights import Weights
+from octojax.robot.component import gripper_columns
 from octojax.schema import Record
 from octojax.training import loop
 from octojax.training.config import Config
@@ -63,10 +64,7 @@ class _Apart(Setup):
 
 
 def _own_actions(source: Source, body: Embodiment) -> Embodiment:
-    grippers = np.array(
-        [part.kind == "gripper" for part in source.spec.action.values() for _ in range(part.model_size)]
-    )
-    statistics = source.statistics("action")
+    statistics, grippers = source.statistics("action"), gripper_columns(source.spec.action)
     own = {"statistics": statistics, "normalizer": Normalizer.fit(statistics, "z-score", grippers)}
     return body.model_copy(update={"action": body.action.model_copy(update=own)})
 

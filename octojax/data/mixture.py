@@ -18,7 +18,7 @@ from octojax.data.robots import declared_robot
 from octojax.data.shares import plan_stages
 from octojax.data.source import Source
 from octojax.errors import OctojaxError, suggest
-from octojax.robot.component import Component
+from octojax.robot.component import Component, gripper_columns
 from octojax.types import Layout, Slot
 
 REMOTE_SPAN = 32
@@ -123,9 +123,7 @@ class Mixture:
         def codec(parts: Mapping[str, Component], column: str, slots: tuple[Slot, ...]) -> VectorCodec:
             first, *others = self._kin[source.name]
             statistics = first.statistics(column, *others) if parts else Statistics.of(np.empty((0, 0)))
-            grippers = np.array(
-                [part.kind == "gripper" for part in parts.values() for _ in range(part.model_size)], bool
-            )
+            grippers = gripper_columns(parts)
             return VectorCodec(
                 statistics=statistics,
                 normalizer=Normalizer.fit(

@@ -72,7 +72,8 @@ class Source:
         pool, validation = self._filter(*self._split_episodes(config), config)
         self.pool, self.validation = (Split(episodes, self.steps["lengths"]) for episodes in (pool, validation))
         drawn = self.subset(config.subsets[name]) if name in config.subsets else pool
-        self.train = Split(drawn & any(config.shares.get(name, [not config.shares])), self.steps["lengths"])
+        train = drawn & any(config.shares.get(name, [not config.shares]))
+        self.train = self.pool if np.array_equal(train, pool) else Split(train, self.steps["lengths"])
         self.dropped["outside the subset"] = int((pool & ~drawn).sum())
         # Values are compared only where nothing else fixes them, because machines differ in the last bit.
         values = self.steps.notes["checksum"] if relabel.is_custom(spec) else None

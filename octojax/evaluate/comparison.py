@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from scipy.special import stdtr
 
 from octojax.console import printable
+from octojax.data.dataset import flatten
 from octojax.errors import OctojaxError
 from octojax.evaluate import exact, power
 from octojax.evaluate.pairing import pair
@@ -128,14 +129,8 @@ def compare(a: Results, b: Results) -> Comparison:
 
 
 def _differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> str:
-    def flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for key, value in values.items():
-            found |= flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
-        return found
-
     # Through JSON, so that results in memory agree with the same ones read back.
-    x, y = (flat(json.loads(json.dumps(values, default=str))) for values in (a, b))
+    x, y = (dict(flatten(json.loads(json.dumps(values, default=str)), separator=".")) for values in (a, b))
     shown = {
         key: [repr(side[key]) if key in side else "not set" for side in (x, y)]
         for key in x | y

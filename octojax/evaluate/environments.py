@@ -84,8 +84,8 @@ def _start(tasks: Mapping[str, Maker], parent: int) -> None:
     _HERE.append(_Slots(tasks))
 
 
-def _call(method: str, *arguments: Any) -> Any:
-    return getattr(_HERE[0], method)(*arguments)
+def _run_here(orders: Orders) -> dict[int, Seen]:
+    return _HERE[0].run(orders)
 
 
 class Environments:
@@ -100,7 +100,7 @@ class Environments:
         if not (count := len(self._workers)):
             return self._own.run(orders)
         shares = [{slot: order for slot, order in orders.items() if slot % count == n} for n in range(count)]
-        calls = [pool.submit(_call, "run", share) for pool, share in zip(self._workers, shares, strict=True) if share]
+        calls = [pool.submit(_run_here, share) for pool, share in zip(self._workers, shares, strict=True) if share]
         try:
             return {slot: seen for call in calls for slot, seen in call.result().items()}
         except loky.BrokenProcessPool as error:

@@ -51,12 +51,11 @@ class Results(Record):
     """What a reader should know, such as the rows of a sheet that were not taken as trials."""
 
     def save(self, folder: str | Path, name: str = RESULTS_FILE) -> Path:
-        from octojax.data.storage import durable
+        from octojax.data.storage import write_whole
 
         path = Path(folder) / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        with durable(path) as file:
-            file.write(self.model_dump_json(indent=1).encode())
+        write_whole(path, self.model_dump_json(indent=1).encode())
         return path
 
     @classmethod

@@ -8,6 +8,7 @@ from octojax.checkpoint.description import Description
 from octojax.codecs.embodiment import Embodiment
 from octojax.policy.scenes import Scene
 from octojax.robot.component import Component
+from octojax.robot.spec import observation_key
 
 _FRONT_MATTER = "---\nlibrary_name: octojax\npipeline_tag: robotics\ntags:\n- robotics\n- jax\n---"
 _LIBRARIES = ("octojax", "jax", "flax", "numpy", "tokenizers")
@@ -22,10 +23,6 @@ def _text(value: object) -> str:
 def _table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [columns, ["---"] * len(columns), *([_text(cell) for cell in row] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _key(field: str) -> str:
-    return field.removeprefix("observation/")
 
 
 def _meaning(part: Component) -> str:
@@ -55,12 +52,12 @@ def _observations(description: Description, body: Embodiment) -> list[tuple[str,
         seen = f"the central {area:.0%} is" if area < 1 else "it is"
         wanted = f"uint8 {camera.colour.upper()}, height x width x 3, of any size: {seen} resized to {height} x {width}"
         wanted += ". Bottom row first" * camera.upside_down + ". None if absent" * camera.optional
-        rows.append((_key(camera.field), wanted))
+        rows.append((observation_key(camera.field), wanted))
     for depth in (spec.depths[name] for name in body.depths.values()):
-        rows.append((_key(depth.field), f"Depth, height x width, in units of {depth.scale:g} {depth.unit}"))
+        rows.append((observation_key(depth.field), f"Depth, height x width, in units of {depth.scale:g} {depth.unit}"))
     for field, width in body.state_fields.items():
         parts = [f"{_columns(part.columns)}: {_meaning(part)}" for part in spec.state.values() if part.field == field]
-        rows.append((_key(field), f"{width} numbers. {'; '.join(parts)}"))
+        rows.append((observation_key(field), f"{width} numbers. {'; '.join(parts)}"))
     return rows
 
 
@@ -100,7 +97,7 @@ def _usage(description: Description, scene: Scene) -> str:
         "import numpy as np\nimport octojax\n",
         'policy = octojax.load(".")  # this folder',
         "observation = {  # stand-ins for the robot's readings",
-        *(f"    {_key(field)!r}: {value}," for field, value in values.items()),
+        *(f"    {observation_key(field)!r}: {value}," for field, value in values.items()),
         "}",
         f"chunk = policy.predict({', '.join(['observation', *task, f'robot={scene.robot!r}'])})",
     ]

@@ -13,7 +13,7 @@ from octojax.codecs.text import TextCodec
 from octojax.data.dataset import flatten
 from octojax.errors import OctojaxError, nearest
 from octojax.robot.component import Component
-from octojax.robot.spec import select
+from octojax.robot.spec import observation_key, select
 from octojax.types import Batch
 
 RawObservation = Mapping[str, Any]
@@ -21,7 +21,7 @@ RawObservation = Mapping[str, Any]
 
 
 def _value(observation: RawObservation, field: str) -> np.ndarray | None:
-    key, observation = field.removeprefix("observation/"), dict(flatten(observation))
+    key, observation = observation_key(field), dict(flatten(observation))
     if key not in observation:
         given = [str(name) for name in observation]
         near = nearest(key, given)
@@ -32,7 +32,7 @@ def _value(observation: RawObservation, field: str) -> np.ndarray | None:
 
 def _refuse(field: str, wanted: str, value: np.ndarray | None) -> OctojaxError:
     found = "None" if value is None else f"{value.dtype} {list(value.shape)}"
-    return OctojaxError(f"'{field.removeprefix('observation/')}' must be {wanted}, not {found}.")
+    return OctojaxError(f"'{observation_key(field)}' must be {wanted}, not {found}.")
 
 
 class InputWriter:
@@ -68,7 +68,7 @@ class InputWriter:
             values |= {spec.depths[name].field: self._depth(observation, slot) for slot, name in body.depths.items()}
             self._state(observation, spec.state if body.state.columns else spec.anchors)
             values |= {field: _value(observation, field) for field in body.state_fields}
-        return {field.removeprefix("observation/"): None if x is None else x.copy() for field, x in values.items()}
+        return {observation_key(field): None if x is None else x.copy() for field, x in values.items()}
 
     def anchors(self, observations: Sequence[RawObservation]) -> dict[str, np.ndarray]:
         """The model-space state `[B, n]` that actions are relative to, whether or not the model sees it."""

@@ -9,6 +9,7 @@ from octojax.checkpoint.description import Description
 from octojax.codecs.embodiment import Embodiment
 from octojax.codecs.text import TextCodec
 from octojax.robot.component import spans
+from octojax.robot.spec import observation_key
 from octojax.schema import Record
 
 
@@ -42,7 +43,7 @@ class Scene(Record):
             for slot, name in body.depths.items():
                 camera, metres = body.spec.depths[name], 0.5 + _pattern(layout.depths[slot], self.zoom, step) / 256
                 fields[camera.field] = metres[..., 0] / camera.unit_size
-            return {field.removeprefix("observation/"): value for field, value in fields.items()}
+            return {observation_key(field): value for field, value in fields.items()}
 
         return [at(step) for step in range(self.steps)], at(self.steps) if self.goal else None
 

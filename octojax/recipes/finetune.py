@@ -59,8 +59,7 @@ def _defaults(checkpoint: Checkpoint) -> Config:
 
 
 def _co_training(checkpoint: Checkpoint, item: str | float) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """The sources, and the settings of `data` that go by dataset."""
-    """The sources that `SHARE` or `DATA=SHARE` stands for, and what is known of their colours."""
+    """The sources that `SHARE` or `DATA=SHARE` stands for, and the settings of `data` that go by dataset."""
     path, _, number = str(item).rpartition("=")
     try:
         share = float(number)

@@ -169,6 +169,11 @@ class Component(Record):
         return np.clip(low + (values - low) % (2 * math.pi / self.unit_size) if self.wraps else values, low, high)
 
 
+def gripper_columns(parts: Mapping[str, Component]) -> np.ndarray:
+    """A mask over the model-space vector that joins them."""
+    return np.array([part.kind == "gripper" for part in parts.values() for _ in range(part.model_size)], bool)
+
+
 def spans(parts: Mapping[str, Component]) -> dict[str, slice]:
     """Where each component lies in the model-space vector that joins them."""
     ends = accumulate(part.model_size for part in parts.values())

@@ -207,6 +207,11 @@ def _as_command(name: str, part: Component) -> Component:
     return part.model_copy(update={"field": name, "columns": columns}) if part.observed else part
 
 
+def observation_key(field: str) -> str:
+    """What a robot calls one of its dataset's fields."""
+    return field.removeprefix("observation/")
+
+
 def select(parts: Mapping[str, Component], fields: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Each component's columns `[..., n]` of its field `[..., width]`, as float64 in the robot's units."""
     for name, part in parts.items():

@@ -9,13 +9,10 @@ from octojax.codecs.embodiment import Embodiment
 from octojax.errors import OctojaxError, suggest
 from octojax.robot import RobotSpec
 from octojax.robot.client import Client, Input
+from octojax.robot.spec import observation_key
 from octojax.serve import frames
 
 _ABSENT = object()
-
-
-def _short(field: str) -> str:
-    return field.removeprefix("observation/")
 
 
 def _at(tree: Any, path: str) -> Any:
@@ -27,8 +24,8 @@ def _at(tree: Any, path: str) -> Any:
 
 
 def _find(request: dict[Any, Any], name: str) -> Any:
-    value = _at(request, f"observation/{_short(name)}")
-    return _at(request, _short(name)) if value is _ABSENT else value
+    value = _at(request, f"observation/{observation_key(name)}")
+    return _at(request, observation_key(name)) if value is _ABSENT else value
 
 
 def _numbers(value: Any, name: str) -> np.ndarray:
@@ -74,7 +71,7 @@ class Keys:
         self._forms = {
             field: client.inputs.get(field, Input()) for field in [*needed, *(p.field for p in spec.state.values())]
         }
-        self.inputs = {field: self._forms[field].key or _short(field) for field in needed}
+        self.inputs = {field: self._forms[field].key or observation_key(field) for field in needed}
         """The name that a request should have for each field that the policy needs."""
         self.actions = _action_widths(client, spec)
         self._widths: dict[str | None, int] = {}
@@ -103,7 +100,7 @@ class Keys:
                 value = _find(request, field)
                 form = form.model_copy(update={"key": None, "columns": None, "rotated": False}) if form.key else form
             if value is not _ABSENT:
-                observation[_short(field)] = None if value is None else self._restore(value, field, form)
+                observation[observation_key(field)] = None if value is None else self._restore(value, field, form)
             elif field in self.inputs:
                 given = ", ".join(repr(name[:60]) for name in list(request)[:20]) or "nothing"
                 raise OctojaxError(
@@ -113,7 +110,7 @@ class Keys:
         return observation
 
     def _restore(self, value: Any, field: str, form: Input) -> np.ndarray:
-        array = _numbers(value, name := form.key or _short(field))
+        array = _numbers(value, name := form.key or observation_key(field))
         if form.columns:
             # A longer vector is another layout, such as a quaternion where three angles are expected.
             if array.size != (width := self._widths[form.key]):

@@ -43,10 +43,10 @@ class Service:
         pause: float = 5.0,
     ) -> None:
         try:
-            rate = policy.rate_hz(robot)
+            self.robot = policy.choose(robot)
         except OctojaxError as error:
             raise OctojaxError(str(error).replace("robot=", "--robot")) from None
-        self.policy, self.robot, self.prompt, self.pause = policy, robot or next(iter(policy.robots)), prompt, pause
+        self.policy, self.prompt, self.pause = policy, prompt, pause
         body, layout = policy.robots[self.robot], policy.description.layout
         self.keys = Keys(body, client or body.spec.client)
         self.kept = layout.history - 1 if keep_history else 0
@@ -54,7 +54,7 @@ class Service:
         self.prompt_keys = ("prompt", *body.spec.instruction_fields)
         self.metadata = {
             "robot": self.robot,
-            "rate_hz": rate,
+            "rate_hz": body.spec.control_hz,
             "history": layout.history,
             "horizon": layout.horizon,
             "inputs": list(dict.fromkeys(self.keys.inputs.values())),

@@ -11,9 +11,9 @@ import loky
 
 from octojax.console import say, track
 from octojax.errors import OctojaxError, suggest
-from octojax.evaluate.figures import save_video
 from octojax.evaluate.results import RESULTS_FILE, Results, Trial
 from octojax.evaluate.rollout import Episode, rollouts
+from octojax.evaluate.video import save_video
 from octojax.policy import Policy
 from octojax.policy.execution import Execution, Kind
 from octojax.robot.spec import RobotSpec
@@ -121,9 +121,10 @@ def roll_out(
         if folder and trials:
             say(f"The {len(trials)} episodes that ended are in {results(_CUT_SHORT).save(folder, 'partial.json')}.")
         raise
+    whole = results()
     if folder:
-        results().save(folder)
-    return results()
+        whole.save(folder)
+    return whole
 
 
 def _video_name(episode: Episode, number: int) -> str:

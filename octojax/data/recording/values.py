@@ -9,6 +9,7 @@ from octojax.data.dataset import Field, flatten
 from octojax.data.rlds.spool import stored_as
 from octojax.errors import OctojaxError, suggest
 from octojax.robot import RobotSpec
+from octojax.robot.spec import observation_key
 
 
 class Names:
@@ -16,7 +17,7 @@ class Names:
 
     def __init__(self, spec: RobotSpec | None) -> None:
         parts: list[Any] = [*spec.cameras.values(), *spec.depths.values(), *spec.state.values()] if spec else []
-        self._observed = {part.field.removeprefix("observation/"): part.field for part in parts}
+        self._observed = {observation_key(part.field): part.field for part in parts}
         self._commands = {field.removeprefix("action/"): field for field in (spec.action_fields if spec else ())}
         self._instructions = (spec and spec.instruction_fields) or ("language_instruction",)
         self.optional = {camera.field for camera in (spec.cameras.values() if spec else ()) if camera.optional}

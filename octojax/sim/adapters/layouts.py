@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from octojax.errors import OctojaxError
-from octojax.robot.spec import RobotSpec
+from octojax.robot.spec import RobotSpec, observation_key
 
 
 class Layout(NamedTuple):
@@ -85,19 +85,15 @@ BRIDGE = (
 """The state is the hand's position and rotation, and the gripper's opening."""
 
 
-def _key(field: str) -> str:
-    return field.removeprefix("observation/")
-
-
 def _objections(spec: RobotSpec, layout: Layout) -> list[str]:
     lacks = [depth.field for depth in spec.depths.values()]
     for camera in spec.cameras.values():
-        key = _key(camera.field)
+        key = observation_key(camera.field)
         lacks += [] if layout.cameras.get(key) or (key in layout.cameras and camera.optional) else [camera.field]
-    lacks += [part.field for part in spec.state.values() if _key(part.field) not in layout.states]
+    lacks += [part.field for part in spec.state.values() if observation_key(part.field) not in layout.states]
     if lacks:
         has = [*(key for key, camera in layout.cameras.items() if camera), *layout.states]
-        return [f"no {', '.join(dict.fromkeys(map(_key, lacks)))}, only {', '.join(has)}"]
+        return [f"no {', '.join(dict.fromkeys(map(observation_key, lacks)))}, only {', '.join(has)}"]
 
     found = [] if spec.command_fields == layout.actions else [f"actions {layout.actions}, not {spec.command_fields}"]
     for name, camera in spec.cameras.items():
@@ -116,7 +112,7 @@ def _objections(spec: RobotSpec, layout: Layout) -> list[str]:
 
 def fit(world: str, spec: RobotSpec, layouts: Sequence[Layout]) -> Layout:
     """The layout of the spec's dataset, cut down to the fields that the spec reads."""
-    read = {_key(part.field) for parts in (spec.cameras, spec.state) for part in parts.values()}
+    read = {observation_key(part.field) for parts in (spec.cameras, spec.state) for part in parts.values()}
     lines = [f"{world} cannot serve the robot '{spec.name}'. It speaks as these datasets do:"]
     for layout in layouts:
         if not (objections := _objections(spec, layout)):
