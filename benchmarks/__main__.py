@@ -11,6 +11,7 @@ from typing import Any
 
 from benchmarks import endurance, formats, learning, planning, scale, serving, speed, writing
 from benchmarks.bridge import NoSampleError
+from octojax.recipes import RECIPES
 
 BENCHMARKS: dict[str, Callable[[str | None], dict[str, Any]]] = {
     "loader": speed.loader,
@@ -29,6 +30,7 @@ BENCHMARKS: dict[str, Callable[[str | None], dict[str, Any]]] = {
     "serve": serving.serve,
     "demo": learning.demo,
     "spans": learning.spans,
+    **{recipe: partial(learning.tiny, recipe) for recipe in RECIPES if recipe.endswith("-tiny")},
 }
 DEFAULT = ["loader", "train", "inference"]
 

@@ -22,6 +22,28 @@ def demo(_: str | None) -> dict[str, Any]:
     return result
 
 
+def tiny(recipe: str, _: str | None) -> dict[str, Any]:
+    """A tiny recipe at its defaults, from 3,000 of the gantry's demonstrations to 200 scenes of the standard suite."""
+    import octojax
+    from octojax.evaluate.rates import Rate
+    from octojax.recipes import resolve
+    from octojax.sim.record import record
+
+    only = None if resolve(recipe).data.instructions else "put the apple on the plate"
+    with tempfile.TemporaryDirectory() as folder:
+        start, processor = time.perf_counter(), time.process_time()
+        data = record(Path(folder, "data"), "gantry", 3000, ["place"], only=only)
+        policy = octojax.load(octojax.train(recipe, data, out=Path(folder, "run")))
+        rate = Rate.of(
+            trial.success for trial in octojax.roll_out(policy, "tabletop", 200, env_args={"only": only}).trials
+        )
+        seconds, processor = time.perf_counter() - start, time.process_time() - processor
+    return {
+        "time": {"seconds": seconds, "processor_seconds": processor, "target": 1800, "met": seconds <= 1800},
+        "standard suite": rate.to_json() | {"met": rate.value >= 0.8},
+    }
+
+
 def spans(_: str | None, steps: int = 3000, seeds: int = 4, episodes: int = 2000) -> dict[str, Any]:
     """Held-out loss after the same training with a full shuffle and with the spans that object stores get.
 

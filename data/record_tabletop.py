@@ -12,7 +12,8 @@ parser.add_argument("--episodes", type=int, default=3000)
 parser.add_argument("--robots", nargs="+", choices=ROBOTS, default=ROBOTS)
 parser.add_argument("--skills", nargs="+", choices=SKILLS, default=SKILLS)
 parser.add_argument("--seed", type=int, default=0)
+parser.add_argument("--only", metavar="INSTRUCTION", help="for a recipe that takes no language")
 arguments = parser.parse_args()
 
 for robot in arguments.robots:
-    print(record(arguments.out / robot, robot, arguments.episodes, arguments.skills, arguments.seed))
+    print(record(arguments.out / robot, robot, arguments.episodes, arguments.skills, arguments.seed, arguments.only))

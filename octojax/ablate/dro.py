@@ -54,8 +54,8 @@ class ProxyTrainer(Trainer):
         history = jnp.zeros((-(-self.config.steps // self._period), 2, len(prior)))
         return state._replace(optimizer=(state.optimizer, Adversary(weights, prior, jnp.zeros_like(prior), history)))
 
-    def _initialize(self, pretrained: Weights | None = None) -> TrainState:
-        state = super()._initialize()
+    def _initialize(self, pretrained: Weights | None = None, towers: Weights | None = None) -> TrainState:
+        state = super()._initialize(towers=towers)
         moments, adversary = state.optimizer
         return state._replace(optimizer=(moments, adversary._replace(reference=pretrained)))
 

@@ -82,6 +82,11 @@ def learn(config: Config, out: Path, settings: RemixConfig) -> dict[str, float]:
     """The shares by source, which are also written to `out`/mixture.yaml. The same call resumes in `out`."""
     if config.finetune:
         raise OctojaxError("Re-Mix trains its models from scratch. Give it a pretraining recipe.")
+    if not hasattr(config.model, "head"):
+        raise OctojaxError(
+            f"Re-Mix gives its models a head of bins, and {config.model.family} takes no other head. "
+            "Learn the shares with an Octo recipe: the mixture file suits any recipe."
+        )
     if (folder := Place(out)).remote:
         raise OctojaxError(f"Re-Mix writes a mixture file, which must lie on disk, and {folder} does not.")
     config = config.model_copy(update={"data": config.data.model_copy(update={"shares": {}})})
@@ -142,7 +147,8 @@ def _binned(config: Config, sources: list[mixture_file.Listed], bins: int, steps
     """The recipe, changed to classify the next action alone."""
     values = config.model_dump()
     values.update({"steps": steps, "keep_every": None, "profile": None, "wandb": None} | schedule)
-    values["model"]["head"] = config.model.head.model_dump(include={"width", "blocks"}) | {"kind": "bins", "bins": bins}
+    sizes = {key: value for key, value in values["model"]["head"].items() if key in ("width", "blocks")}
+    values["model"]["head"], values["execution"] = sizes | {"kind": "bins", "bins": bins}, {}
     values["data"] |= {"sources": [one.model_dump() for one in sources], "temperature": 1, "stages": (), "horizon": 1}
     values["optimizer"] |= {"warmup_steps": min(config.optimizer.warmup_steps, steps // _CHECKS), "ema": None}
     return Config.parse(values, "Invalid config for Re-Mix")

@@ -8,6 +8,7 @@ from octojax.codecs.normalizer import Method
 from octojax.data.familiar import checksum
 from octojax.data.ledger import Ledger
 from octojax.errors import OctojaxError
+from octojax.execution import Execution
 from octojax.models.base import Model
 from octojax.models.config import ModelConfig
 from octojax.models.registry import model_blueprint
@@ -51,6 +52,8 @@ class Description(Record):
     """For each camera and depth camera. Serving takes its centre crop from this."""
     lanczos: bool = False
     """Whether serving resizes frames as Octo's evaluation does. Only for weights that we have not trained."""
+    execution: Execution = Execution()
+    """How chunks are run by default."""
     tokenizer: str
     text_encoder: T5Config | None
     text_width: int | None = None

@@ -34,7 +34,7 @@ def evaluate(
     seed: Annotated[int, typer.Option(min=0, help="The first episode's number, or with --data the noise's seed.")] = 0,
     data_dir: DataDir = None,
     assignments: Assignments = None,
-    executor: Annotated[str | None, _looped("How chunks are run.", metavar="receding|ensemble|async|rtc")] = None,
+    executor: Annotated[str | None, _looped("By default, the recipe's.", metavar="receding|ensemble|async|rtc")] = None,
     execution_horizon: Annotated[int | None, _looped("Actions taken from one prediction to the next.", min=1)] = None,
     delay: Annotated[int | None, _looped("Control steps that a prediction takes.", min=0)] = None,
     decay: Annotated[float | None, _looped("The m of an ensemble's weights exp(-m * i).")] = None,

@@ -123,6 +123,8 @@ class DataConfig(Record):
     depths: Annotated[dict[str, tuple[PositiveInt, PositiveInt]], _Droppable] = {}
     """Height and width of each depth input. It is cropped like the colour camera of the same name."""
     state: bool = False
+    instructions: bool = True
+    """Whether the model is told what to do in words."""
     history: PositiveInt = 2
     horizon: PositiveInt = 4
     normalization: Method = "z-score"

@@ -101,11 +101,12 @@ class Mixture:
         return source.spec.state if self.config.state else {}
 
     def _uses_language(self, source: Source) -> bool:
-        return source.language_share > 0 and self.config.goal_share < 1
+        return self.config.instructions and source.language_share > 0 and self.config.goal_share < 1
 
     def _uses_goals(self, source: Source, cameras: Mapping[str, str]) -> bool:
         asked = self.config.goal_share + self.config.goal_and_language_share > 0
-        return bool(cameras) and (asked or (self.config.goal_fallback and source.language_share < 1))
+        wordless = source.language_share < 1 or not self.config.instructions
+        return bool(cameras) and (asked or (self.config.goal_fallback and wordless))
 
     def _prompt_length(self) -> int:
         if not any(map(self._uses_language, self.sources)):
@@ -177,6 +178,8 @@ class Mixture:
             )
             tasks = [task for task, used in (("an instruction", body.language), ("a goal image", body.goals)) if used]
             lines.append(f"  its policy will take {' or '.join(tasks) or 'neither an instruction nor a goal image'}")
+            if not tasks and (told := len(set(source.instructions) - {""})) > 1:
+                lines.append(f"  so it can't be told which to follow of the {told:,} instructions in this data")
             lines += [f"  {note}" for note in source.notes()]
         for name, kin in self._kin.items():
             if len(kin) > 1 and name == kin[0].name:

@@ -14,8 +14,8 @@ import numpy as np
 from octojax.errors import OctojaxError
 from octojax.evaluate.environments import Begin, Environments, Maker, Seen
 from octojax.evaluate.roughness import roughness
+from octojax.execution import Execution
 from octojax.policy import Policy
-from octojax.policy.execution import Execution
 from octojax.policy.executor import Executor
 from octojax.policy.policy import Request
 
@@ -74,7 +74,7 @@ def rollouts(
     """
     robot, size = policy.choose(robot), min(parallel, len(tasks) * len(seeds))
     body, requests = policy.robots[robot], _Requests(policy, robot, size)
-    settings = (execution or Execution()).model_dump()
+    settings = (execution or policy.description.execution).model_dump()
     executors = [Executor(policy, robot=robot, submit=partial(requests.submit, n), **settings) for n in range(size)]
     left = {task: deque(Begin(task, seed, n < filmed) for n, seed in enumerate(seeds)) for task in tasks}
     running: dict[int, tuple[Episode, list[np.ndarray]]] = {}

@@ -15,8 +15,11 @@ Denoise = Callable[[jax.Array, jax.Array], jax.Array]
 class Head(Protocol):
     """`keys` `[B]` has one key for each row, so that no result depends on how a batch is divided."""
 
-    def loss(self, context: jax.Array, actions: jax.Array, keys: jax.Array) -> jax.Array:
-        """The loss `[B, T, H, A]` of each value in `actions`, given `context` `[B, T, width]`."""
+    def loss(self, context: jax.Array, actions: jax.Array, mask: jax.Array, keys: jax.Array) -> jax.Array:
+        """The loss `[B, T, H, A]` of each value in `actions`, given `context` `[B, T, width]`.
+
+        Where `mask` `[B, T, H, A]` is false, `actions` is 0 and the loss is ignored.
+        """
 
     def sample(self, context: jax.Array, mask: jax.Array, keys: jax.Array, guide: Guide | None = None) -> jax.Array:
         """Chunks `[B, H, A]` from `context` `[B, width]`. `mask` `[B, A]` marks the columns that the robot has.

@@ -16,7 +16,7 @@ class BinsHead(nnx.Module):
         self.spacing = 2 * ACTION_RANGE / (config.bins - 1)
         self.mlp = ResidualMlp(config, context, (*chunk, config.bins), rngs)
 
-    def loss(self, context: jax.Array, actions: jax.Array, keys: jax.Array) -> jax.Array:
+    def loss(self, context: jax.Array, actions: jax.Array, mask: jax.Array, keys: jax.Array) -> jax.Array:
         nearest = jnp.round((jnp.clip(actions, -ACTION_RANGE, ACTION_RANGE) + ACTION_RANGE) / self.spacing)
         return optax.softmax_cross_entropy_with_integer_labels(self.mlp(context), nearest.astype(int))
 

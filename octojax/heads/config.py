@@ -1,6 +1,6 @@
 """The settings of each kind of head."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -12,6 +12,12 @@ class MlpConfig(Record):
     blocks: NonNegativeInt = 3
     guidable: ClassVar[bool] = False
     """Whether sampling can be steered toward another chunk."""
+
+    @property
+    def learned(self) -> dict[str, Any]:
+        """What its weights depend on. The two regression losses learn the same thing, and samplers learn nothing."""
+        values = self.model_dump(exclude={"sampler", "steps"})
+        return values | {"kind": "l1"} if values["kind"] == "mse" else values
 
 
 class DiffusionConfig(MlpConfig):

@@ -80,7 +80,7 @@ class DiffusionHead(nnx.Module):
         self.config, self.chunk = config, chunk
         self.denoiser = MlpDenoiser(config, context, chunk, rngs)
 
-    def loss(self, context: jax.Array, actions: jax.Array, keys: jax.Array) -> jax.Array:
+    def loss(self, context: jax.Array, actions: jax.Array, mask: jax.Array, keys: jax.Array) -> jax.Array:
         return diffusion_loss(partial(self.denoiser, context), actions, keys, cosine_betas(self.config.levels))
 
     def sample(self, context: jax.Array, mask: jax.Array, keys: jax.Array, guide: Guide | None = None) -> jax.Array:

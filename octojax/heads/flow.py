@@ -42,7 +42,7 @@ class FlowHead(nnx.Module):
         self.config, self.chunk = config, chunk
         self.denoiser = MlpDenoiser(config, context, chunk, rngs)
 
-    def loss(self, context: jax.Array, actions: jax.Array, keys: jax.Array) -> jax.Array:
+    def loss(self, context: jax.Array, actions: jax.Array, mask: jax.Array, keys: jax.Array) -> jax.Array:
         return flow_loss(partial(self.denoiser, context), actions, keys)
 
     def sample(self, context: jax.Array, mask: jax.Array, keys: jax.Array, guide: Guide | None = None) -> jax.Array:

@@ -14,7 +14,7 @@ class RegressionHead(nnx.Module):
         self.config = config
         self.mlp = ResidualMlp(config, context, chunk, rngs)
 
-    def loss(self, context: jax.Array, actions: jax.Array, keys: jax.Array) -> jax.Array:
+    def loss(self, context: jax.Array, actions: jax.Array, mask: jax.Array, keys: jax.Array) -> jax.Array:
         error = self.mlp(context) - actions
         return jnp.abs(error) if self.config.kind == "l1" else error**2
 

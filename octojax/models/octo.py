@@ -16,7 +16,8 @@ from jax.typing import DTypeLike
 
 from octojax.errors import OctojaxError
 from octojax.heads.registry import build_head
-from octojax.models.config import OctoConfig
+from octojax.models.base import keep, masked
+from octojax.models.config.octo import OctoConfig
 from octojax.nn.products import Dense
 from octojax.nn.stem import Stem
 from octojax.nn.tokens import Tokens
@@ -24,11 +25,6 @@ from octojax.nn.transformer import Transformer
 from octojax.types import Batch, Guide, Layout, Observation, Task, Term
 
 _READOUT_BRANCH = 1
-
-
-def _keep(mask: jax.Array, x: jax.Array) -> jax.Array:
-    """`x` with zeros where `mask`, which covers its leading axes, is false."""
-    return jnp.where(mask.reshape(*mask.shape, *[1] * (x.ndim - mask.ndim)), x, 0)
 
 
 def _positions(rngs: nnx.Rngs, *shape: int) -> nnx.Param[jax.Array]:
@@ -103,7 +99,7 @@ class Octo(nnx.Module):
             if self.text_width and task.embeddings is None:  # no encoder, so no instruction
                 blank = jnp.zeros((*task.token_mask.shape, self.text_width))
                 task = task._replace(embeddings=blank, token_mask=jnp.zeros_like(task.token_mask))
-            words = _keep(task.token_mask, task.embeddings if self.words is None else self.words(task.tokens))
+            words = keep(task.token_mask, task.embeddings if self.words is None else self.words(task.tokens))
             language = self.language(words)
             groups.append(Tokens.group(language, task.token_mask, block=0))
             if self.config.stem.film:
@@ -126,17 +122,17 @@ class Octo(nnx.Module):
         for name, encoder in sorted(self.cameras.items()):
             frames = observation.images[name]
             if name in task.goals:  # stacked on every frame; an absent goal is black
-                goal = _keep(task.goal_masks[name], task.goals[name])
+                goal = keep(task.goal_masks[name], task.goals[name])
                 frames = jnp.concatenate([frames, jnp.broadcast_to(goal[:, None], frames.shape)], axis=-1)
             sensors.append((encoder(frames / 127.5 - 1, condition), observation.image_masks[name] & steps))
         for name, encoder in sorted(self.depths.items()):
             valid = observation.depth_masks[name] & steps
             sensors.append(
-                (encoder(2 * jnp.log1p(_keep(valid, observation.depths[name]))[..., None] - 1, condition), valid)
+                (encoder(2 * jnp.log1p(keep(valid, observation.depths[name]))[..., None] - 1, condition), valid)
             )
         if self.state is not None:
             mask = observation.state_mask & steps[..., None]
-            state = jnp.concatenate([_keep(mask, observation.state), mask], axis=-1)
+            state = jnp.concatenate([keep(mask, observation.state), mask], axis=-1)
             sensors.append((self.state(state[:, :, None]), mask.any(-1)))
         return sensors
 
@@ -148,8 +144,8 @@ class Octo(nnx.Module):
     def loss(self, batch: Batch, keys: jax.Array) -> dict[str, Term]:
         """Every step of the history predicts its own chunk."""
         mask = batch.action_mask
-        losses = self.head.loss(self.read(batch.observation, batch.task), _keep(mask, batch.actions), keys)
-        return {"action": Term(_keep(mask, losses).sum((1, 2, 3)), mask.sum((1, 2, 3)))}
+        losses = self.head.loss(self.read(batch.observation, batch.task), keep(mask, batch.actions), mask, keys)
+        return {"action": masked(losses, mask)}
 
     def sample(
         self, observation: Observation, task: Task, mask: jax.Array, keys: jax.Array, guide: Guide | None = None

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from octojax import sharding
+from octojax.nn.dropout import Dropout
 
 Kernel = Literal["xla", "cudnn", "splash"]
 
@@ -24,6 +25,7 @@ def attention(
     valid: jax.Array,
     *,
     bias: jax.Array | None = None,
+    drop: Dropout | None = None,
     kernel: Kernel | None = None,
 ) -> jax.Array:
     """Softmax attention. A query with no key to see gets finite values that mean nothing.
@@ -35,13 +37,15 @@ def attention(
         visible: `[Q, K]`, the same for every row of the batch.
         valid: `[B, K]`.
         bias: `[heads, Q, K]`, added to the logits. Only the XLA kernel takes one.
+        drop: for the attention weights. It too needs the XLA kernel.
         kernel: chosen from the platform by default.
 
     Returns:
         `[B, Q, heads, size]`.
     """
-    if bias is not None or (kernel := kernel or _best_kernel(query)) == "xla":
-        return _xla(query, key, value, visible, valid, bias)
+    drop = drop or Dropout(0, None)
+    if bias is not None or drop.keys is not None or (kernel := kernel or _best_kernel(query)) == "xla":
+        return _xla(query, key, value, visible, valid, bias, drop)
     # The fused kernels work on whole tiles. Padded keys are invalid, and padded queries are cut off again.
     queries = query.shape[1]
     query, key, value, valid = (_pad_to_tile(x) for x in (query, key, value, valid))
@@ -79,7 +83,13 @@ def _query_runs(visible: np.ndarray) -> list[tuple[slice, slice]]:
 
 
 def _xla(
-    query: jax.Array, key: jax.Array, value: jax.Array, visible: np.ndarray, valid: jax.Array, bias: jax.Array | None
+    query: jax.Array,
+    key: jax.Array,
+    value: jax.Array,
+    visible: np.ndarray,
+    valid: jax.Array,
+    bias: jax.Array | None,
+    drop: Dropout,
 ) -> jax.Array:
     query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
     outputs = []
@@ -89,7 +99,7 @@ def _xla(
             logits += bias[:, rows, columns]
         logits += jnp.where(visible[rows, columns] & valid[:, None, None, columns], 0, _HIDDEN)
         weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(-1, keepdims=True)))
-        mixed = jnp.einsum("bhqk,bhkd->bhqd", weights.astype(value.dtype), value[:, :, columns])
+        mixed = jnp.einsum("bhqk,bhkd->bhqd", drop(weights).astype(value.dtype), value[:, :, columns])
         outputs.append((mixed / weights.sum(-1, keepdims=True)).astype(value.dtype))
     return jnp.concatenate(outputs, axis=2).swapaxes(1, 2)
 

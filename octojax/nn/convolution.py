@@ -1,7 +1,8 @@
-"""Strided convolution that is quick to differentiate on every platform."""
+"""Convolutions that are quick to differentiate on every platform."""
 
 import jax
 import jax.numpy as jnp
+from flax import nnx
 from jax.typing import DTypeLike
 
 from octojax import sharding
@@ -32,3 +33,25 @@ def downsample(x: jax.Array, kernel: jax.Array, stride: int, dtype: DTypeLike) -
     patches = jnp.concatenate(rows, axis=-1)
     features = product("ni,io->no", patches.reshape(-1, patches.shape[-1]), kernel.reshape(-1, kernel.shape[-1]), dtype)
     return features.reshape(*patches.shape[:-1], -1)
+
+
+def convolve(x: jax.Array, kernel: jax.Array, stride: int, dtype: DTypeLike) -> jax.Array:
+    """Convolves `[N, H, W, C]` with `[k, l, C, F]`, padded on both sides by half of the odd kernel as in PyTorch."""
+    padding = [(size // 2, size // 2) for size in kernel.shape[:2]]
+    return jax.lax.conv_general_dilated(
+        x.astype(dtype), kernel.astype(dtype), (stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+
+
+class Conv(nnx.Module):
+    """A square convolution without a bias."""
+
+    def __init__(
+        self, inputs: int, outputs: int, side: int, stride: int = 1, *, dtype: DTypeLike, rngs: nnx.Rngs
+    ) -> None:
+        self.stride, self.dtype = stride, dtype
+        self.kernel = nnx.Param(nnx.initializers.he_normal()(rngs.params(), (side, side, inputs, outputs)))
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        """`[N, H, W, inputs]` to `[N, ceil(H / stride), ceil(W / stride), outputs]`."""
+        return convolve(x, self.kernel[...], self.stride, self.dtype)

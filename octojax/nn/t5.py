@@ -1,18 +1,17 @@
 """T5's encoder (Raffel et al., 2020), and its use as a frozen source of instruction embeddings."""
 
 import functools
-import re
 from typing import Literal, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import safetensors
 from flax import nnx
 
 from octojax.codecs.text import pretrained_file
 from octojax.errors import OctojaxError
 from octojax.nn.attention import attention
+from octojax.nn.towers import read_weights
 from octojax.nn.weights import Blueprint, Weights
 from octojax.schema import Record, read_yaml
 from octojax.types import Task
@@ -115,14 +114,7 @@ class FrozenT5:
     @classmethod
     def pretrained(cls, model: str) -> "FrozenT5":
         """From a Hub id, or a folder with `config.json` and `model.safetensors`."""
-        config, weights = T5Config.pretrained(model), {}
-        with safetensors.safe_open(pretrained_file(model, "model.safetensors"), "np") as file:
-            for theirs in file.keys():  # noqa: SIM118 (not a dict)
-                for pattern, ours in _HUB_NAMES.items():
-                    if match := re.fullmatch(pattern, theirs):
-                        array = file.get_tensor(theirs).astype(np.float32, copy=False)
-                        weights[match.expand(ours)] = array.T if ours.endswith("kernel") else array
-        return cls(config, weights)
+        return cls(T5Config.pretrained(model), read_weights(model, _HUB_NAMES))
 
     def __call__(self, task: Task) -> Task:
         """The task with `embeddings` `[B, L, d_model]`, and with the mask of the positions that hold one."""

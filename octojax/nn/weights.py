@@ -1,6 +1,6 @@
 """A module's weights as a plain dict of arrays by path, which is how they are trained and stored."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -10,6 +10,7 @@ from flax import nnx
 from octojax.errors import OctojaxError
 from octojax.nn import lora
 from octojax.nn.products import Dense
+from octojax.nn.towers import Constant, Tower
 from octojax.types import Array
 
 Weights = dict[str, Array]
@@ -35,10 +36,21 @@ class Blueprint(Generic[_Module]):
         self._dtypes = {f"{name}/kernel": layer.dtype for name, layer in self.dense_layers.items()}
         self._variables = list(nnx.to_flat_state(state))
         self.shapes: Weights = {_name(path): variable.get_value() for path, variable in self._variables}
+        self.trainable = {_name(path) for path, variable in self._variables if not isinstance(variable, Constant)}
+        self._towers = {f"{_name(path)}/": part for path, part in nnx.iter_graph(module) if isinstance(part, Tower)}
 
     @property
     def parameters(self) -> int:
-        return sum(shape.size for shape in self.shapes.values())
+        return sum(self.shapes[name].size for name in self.trainable)
+
+    def towers(self, needed: Collection[str]) -> Weights:
+        """The pretrained weights of each tower that holds any of the `needed` ones."""
+        weights: Weights = {}
+        for start, tower in self._towers.items():
+            shapes = {name.removeprefix(start): x.shape for name, x in self.shapes.items() if name.startswith(start)}
+            if any(start + name in needed for name in tower.loads(shapes)):
+                weights |= {start + name: array for name, array in tower.pretrained(shapes).items()}
+        return weights
 
     def initialize(self, key: jax.Array) -> Weights:
         state = nnx.state(self._build(nnx.Rngs(key)))

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from octojax.errors import OctojaxError
+from octojax.execution import Kind
 from octojax.policy.ensemble import blend, ensemble_weights
-from octojax.policy.execution import Execution, Kind
 from octojax.policy.inputs import RawObservation
 from octojax.policy.policy import Chunk, Policy, Request
 from octojax.robot.component import spans
@@ -33,23 +33,24 @@ class Executor:
     exactly that many steps after its observation, and `act` waits if it is late. So the actions never depend on the
     clock, and an evaluation sees those that the robot would.
 
-    `settings` are the fields of `Execution`. `submit` replaces the thread, to gather many executors' requests.
+    `kind` and `settings` change the `Execution` that the policy was trained with.
+    `submit` replaces the thread, to gather many executors' requests.
     """
 
     def __init__(
         self,
         policy: Policy,
-        kind: Kind = "receding",
+        kind: Kind | None = None,
         *,
         robot: str | None = None,
         submit: Submit | None = None,
         **settings: Any,
     ) -> None:
         self.policy, self.robot = policy, policy.choose(robot)
-        self.execution = execution = Execution.parse({"kind": kind, **settings}, "the executor")
+        self.execution = execution = policy.description.execution.changed(kind, **settings)
         self._spec, self._layout = policy.robots[self.robot].spec, policy.description.layout
         execution.check_horizon(self._layout.horizon)
-        if kind == "rtc":
+        if execution.kind == "rtc":
             policy.check_guidable()
         self._pauses = execution.delay > execution.overlap
         for name, part in self._spec.action.items():

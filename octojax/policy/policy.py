@@ -174,8 +174,8 @@ class Policy:
         return relative.add(spec, actions, anchors)
 
     def check_guidable(self) -> None:
-        if not (head := self.description.model.head).guidable:
-            raise OctojaxError(f"Real-time chunking steers a flow or diffusion head, and this policy's is {head.kind}.")
+        if not self.description.model.guidable:
+            raise OctojaxError("Real-time chunking steers a flow or diffusion head, and this policy has neither.")
 
     def checked(self, observation: RawObservation, robot: str | None = None) -> RawObservation:
         """A copy of the fields that the policy reads. It raises what `predict` would."""

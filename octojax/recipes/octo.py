@@ -3,7 +3,7 @@
 from octojax.codecs.images import Augmentation
 from octojax.data.config import CameraConfig, DataConfig, LanguageConfig
 from octojax.heads.config import RegressionConfig
-from octojax.models.config import OctoConfig, StemConfig
+from octojax.models.config.octo import OctoConfig, StemConfig
 from octojax.training.config import Config, OptimizerConfig
 
 

@@ -28,7 +28,7 @@ def nominal_layout(config: Config) -> Layout:
         goals=data.goal_share + data.goal_and_language_share > 0,
         state_slots=arm if data.state else (),
         action_slots=arm,
-        prompt_length=data.language.min_tokens,
+        prompt_length=data.language.min_tokens * data.instructions,
         vocabulary=_WORDS,
     )
 

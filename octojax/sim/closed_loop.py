@@ -14,8 +14,8 @@ from octojax.errors import OctojaxError, suggest
 from octojax.evaluate.results import RESULTS_FILE, Results, Trial
 from octojax.evaluate.rollout import Episode, rollouts
 from octojax.evaluate.video import save_video
+from octojax.execution import Kind
 from octojax.policy import Policy
-from octojax.policy.execution import Execution, Kind
 from octojax.robot.spec import RobotSpec
 from octojax.sim import adapters
 from octojax.sim.adapters import registered
@@ -47,7 +47,7 @@ def roll_out(
     env: str,
     episodes: int | None = None,
     *,
-    executor: Kind = "receding",
+    executor: Kind | None = None,
     robot: str | None = None,
     env_args: Mapping[str, Any] | None = None,
     instruction: str | None = None,
@@ -65,7 +65,7 @@ def roll_out(
     `out` is a new folder for results.json, and for the first `videos` episodes of each task.
     """
     robot, arguments, folder = policy.choose(robot), dict(env_args or {}), Path(out) if out else None
-    settings = Execution.parse({"kind": executor, **execution}, "the executor")
+    settings = policy.description.execution.changed(executor, **execution)
     if folder and (folder / RESULTS_FILE).exists():
         raise OctojaxError(f"{folder} already holds results. Choose another folder.")
     kind, spec = env.partition("/")[0], policy.robots[robot].spec

@@ -13,21 +13,26 @@ from octojax.sim.scene import Scene
 from octojax.sim.tasks import SKILLS, TIME_LIMIT, Goal, Skill
 
 _WRIST_SIZE, _VIDEO_SIZE = 32, 160
+_DRAWS = 2000  # each instruction has about one scene in 24, or more
 
 
 class Tabletop(gymnasium.Env[dict[str, np.ndarray], np.ndarray]):
     """One robot and one skill. The seed alone sets the scene and the goal, so robots can share scenes.
 
     Observations hold the robot's cameras and its own state, and nothing else about the objects.
-    `info` has the `instruction` and whether the episode is a `success`.
+    `info` has the `instruction` and whether the episode is a `success`. With `only`, scenes are drawn until one has
+    that instruction, which suits a policy that takes no language.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
 
-    def __init__(self, robot: str = "gantry", skill: Skill = "place", render_mode: str | None = None) -> None:
+    def __init__(
+        self, robot: str = "gantry", skill: Skill = "place", render_mode: str | None = None, only: str | None = None
+    ) -> None:
         if skill not in SKILLS:
             raise OctojaxError(f"The built-in world has no skill '{skill}'. {suggest(skill, SKILLS)}")
         self.robot, self.skill, self.render_mode = make_robot(robot), skill, render_mode
+        self._only = only
         spec, size = self.robot.spec, self.robot.image_size
         self.metadata = {**self.metadata, "render_fps": spec.rate_hz}
         self._max_steps = round(TIME_LIMIT / self.robot.period)
@@ -50,8 +55,15 @@ class Tabletop(gymnasium.Env[dict[str, np.ndarray], np.ndarray]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         super().reset(seed=seed)
-        self.scene = Scene.random(self.np_random)
-        self.goal = Goal.random(self.skill, self.scene, self.np_random)
+        for _ in range(_DRAWS):
+            self.scene = Scene.random(self.np_random)
+            self.goal = Goal.random(self.skill, self.scene, self.np_random)
+            if self._only in (None, self.goal.instruction):
+                break
+        else:
+            raise OctojaxError(
+                f"'{self._only}' is not an instruction to {self.skill}, as '{self.goal.instruction}' is."
+            )
         self.scene.tools = starting_tools(self.robot, self.np_random)
         self._steps = 0
         return self._observe(), {"instruction": self.goal.instruction, "success": False}

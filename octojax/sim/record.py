@@ -72,9 +72,16 @@ def _slip(env: Tabletop, rng: np.random.Generator, action: np.ndarray) -> np.nda
     return env.action_for(commands)
 
 
-def record(path: str | Path, robot: str, episodes: int, skills: Sequence[Skill] = SKILLS, seed: int = 0) -> Path:
+def record(
+    path: str | Path,
+    robot: str,
+    episodes: int,
+    skills: Sequence[Skill] = SKILLS,
+    seed: int = 0,
+    only: str | None = None,
+) -> Path:
     """Writes a dataset of one robot taking the skills in turn, and returns the folder with its shards."""
-    envs = [Tabletop(robot, skill) for skill in skills]
+    envs = [Tabletop(robot, skill, only=only) for skill in skills]
     spec, rng = envs[0].robot.spec, np.random.default_rng([seed, list(ROBOTS).index(robot)])
     numbers = track(range(episodes), f"Recording {robot}")
     return write_rlds(path, spec.name, (demonstrate(envs[number % len(envs)], rng) for number in numbers), spec)

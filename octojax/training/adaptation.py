@@ -1,7 +1,7 @@
 """What fine-tuning does with each weight: where its value comes from, and whether it is trained."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 
 import jax
@@ -18,10 +18,10 @@ from octojax.nn.weights import Weights
 from octojax.training.config import FinetuneConfig
 
 
-def _side(description: Description, encoder: str) -> Side:
+def _side(description: Description, encoder: str, cameras: Mapping[str, str]) -> Side:
     language = encoder if description.text_encoder else "ready" if description.text_width else "learned"
     words = TextCodec(description.tokenizer).words if language == "learned" else []
-    return Side(description.model, description.layout, words, language)
+    return Side(description.model, description.layout, words, language, cameras)
 
 
 def _matching(patterns: Iterable[str], names: Collection[str], key: str, what: str) -> set[str]:
@@ -47,8 +47,9 @@ class Adaptation:
                     raise OctojaxError(
                         f"finetune.cameras names '{camera}', which the {where} model lacks. {suggest(camera, cameras)}"
                     )
-        was, now = _side(base, "pretrained"), _side(target, "new" if new_encoder else "pretrained")
-        self._carried = carry_weights(was, self._old, now, self._new, config.cameras)
+        was, now = _side(base, "pretrained", {}), _side(target, "new" if new_encoder else "pretrained", config.cameras)
+        self._carried = carry_weights(was, self._old, now, self._new)
+        self.new = self._new.keys() - self._carried.keys()
 
         # A value that has yet to be learned has to be trained, whatever the mode.
         loaded = {name for name, one in self._carried.items() if not one.partial}
@@ -56,10 +57,12 @@ class Adaptation:
         if config.mode != "full":
             frozen |= {name for name in loaded if not name.startswith("head/")}
         layers = [layer for layer in blueprint.dense_layers if f"{layer}/kernel" in loaded]
-        chosen = _matching(config.lora.layers, layers, "lora.layers", "linear layer") if config.mode == "lora" else ()
+        patterns = config.lora.layers or target.model.trunk
+        chosen = _matching(patterns, layers, "lora.layers", "linear layer") if config.mode == "lora" else ()
         self._layers = sorted(chosen)
-        self.trained = (self._new.keys() - frozen) | {layer + end for layer in chosen for end in (lora.DOWN, lora.UP)}
-        if not self.trained:
+        adapters = {layer + end for layer in chosen for end in (lora.DOWN, lora.UP)}
+        self.trainable = (blueprint.trainable - frozen) | adapters
+        if not self.trainable:
             raise OctojaxError("finetune.freeze leaves nothing to train.")
         self.shapes: Weights = jax.eval_shape(self.weights, self._new, self.pretrained_shapes, jax.random.key(0))
 
@@ -84,7 +87,7 @@ class Adaptation:
                 origin = "partly new" if one.partial else "loaded"
                 origin += f" from {_part(one.source)}" if one.source != name else ""
                 origin += f": {one.change}" if one.change else ""
-            state = "trained" if name in self.trained else "frozen"
+            state = "trained" if name in self.trainable else "frozen"
             rows[_part(name), origin, state] += shape.size
             totals[state] += shape.size
         for name in self._old.keys() - self.pretrained_shapes.keys():

@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from octojax.axes import MeshConfig
 from octojax.data.config import DataConfig, OneOrMore
+from octojax.execution import Execution
 from octojax.models.config import ModelConfig
 from octojax.schema import Precision, Record, Remat
 
@@ -34,7 +35,8 @@ class LoraConfig(Record):
     rank: PositiveInt = 16
     alpha: PositiveFloat = 32.0
     """An adapter's product is scaled by this over the rank."""
-    layers: Patterns = ("transformer",)
+    layers: Patterns = ()
+    """By default, the linear layers of the model's trunk."""
 
 
 class FinetuneConfig(Record):
@@ -57,6 +59,8 @@ class Config(Record):
     model: ModelConfig
     data: DataConfig
     optimizer: OptimizerConfig = OptimizerConfig()
+    execution: Execution = Execution()
+    """How the policy's chunks are run, unless its user says otherwise."""
     finetune: FinetuneConfig | None = None
     steps: PositiveInt = 300_000
     batch_size: PositiveInt = 512
@@ -85,6 +89,14 @@ class Config(Record):
     def _check(self) -> Self:
         if self.profile and not self.profile[0] <= self.profile[1] <= self.steps:
             raise ValueError(f"profile takes a first and a last step, in that order and within the {self.steps} steps.")
+        self.model.check(self.data)
+        if (needed := self.execution.reach) > self.data.horizon:
+            raise ValueError(
+                f"execution uses {needed} actions of each chunk, and data.horizon is {self.data.horizon}. "
+                "Lower execution.execution_horizon."
+            )
+        if self.execution.kind == "rtc" and not self.model.guidable:
+            raise ValueError("execution.kind=rtc needs a flow or diffusion head.")
         if self.model.heads % self.mesh.tensor:
             raise ValueError(f"mesh.tensor ({self.mesh.tensor}) must divide model.heads ({self.model.heads}).")
         return self

@@ -37,6 +37,7 @@ def describe(
         layout=layout,
         robots=robots,
         augmentation={name: data.augmentation(name) for name in (*layout.cameras, *layout.depths)},
+        execution=config.execution,
         tokenizer=mixture.text.definition,
         text_encoder=text_encoder.config if text_encoder else None,
         familiar=familiar(mixture, earlier),
@@ -79,6 +80,9 @@ class Setup:
             stdout.print(self._adaptation.table())
         self.mesh = make_mesh(config.mesh, state_bytes(config, self.description, self._adaptation))
         self.trainer = Trainer(self.config, self.description, self.mesh, self._adaptation)
+        new = self._adaptation.new if self._adaptation else self.trainer.blueprint.shapes
+        self.towers = {} if Checkpoint.latest(out) else self.trainer.blueprint.towers(new)
+        """Weights from the Hub, for the parts that no checkpoint fills."""
         axes = " x ".join(f"{size} {axis}" for axis, size in self.mesh.shape.items())
         say(
             f"{self.trainer.blueprint.parameters:,} parameters on {self.mesh.size} {jax.default_backend()} device(s)"

@@ -55,8 +55,8 @@ def votes_sharding(mesh: Mesh | AbstractMesh) -> NamedSharding:
 
 def state_bytes(config: Config, description: Description, adaptation: Adaptation | None = None) -> int:
     """Of the float32 weights, and of a gradient, two moments and perhaps an average for each that is trained."""
-    shapes = adaptation.shapes if adaptation else description.blueprint("float32").shapes
-    trained = sum(shapes[name].size for name in (adaptation.trained if adaptation else shapes))
+    model = adaptation or description.blueprint("float32")
+    shapes, trained = model.shapes, sum(model.shapes[name].size for name in model.trainable)
     return 4 * (sum(shape.size for shape in shapes.values()) + (3 + (config.optimizer.ema is not None)) * trained)
 
 
@@ -118,19 +118,19 @@ class Trainer:
         with jax.sharding.use_abstract_mesh(self.mesh.abstract_mesh):
             yield
 
-    def _bind(self, weights: Weights) -> Model:
+    def _bind(self, weights: Weights, deterministic: bool = False) -> Model:
         """The weights of stacked layers are gathered as each is reached, and again for its gradient."""
         model: Any = self.blueprint.bind(
             {name: x if name.startswith(self._stacked) else rules.gathered(name, x) for name, x in weights.items()}
         )
-        model.set_attributes(stacking=self._stacking, raise_if_not_found=False)
+        model.set_attributes(stacking=self._stacking, deterministic=deterministic, raise_if_not_found=False)
         return model
 
     def _trained(self, weights: Weights) -> Weights:
-        return {name: weights[name] for name in self.adaptation.trained} if self.adaptation else weights
+        return {name: weights[name] for name in (self.adaptation or self.blueprint).trainable}
 
-    def _initialize(self, pretrained: Weights | None = None) -> TrainState:
-        weights = self.blueprint.initialize(key := jax.random.key(self.config.seed))
+    def _initialize(self, pretrained: Weights | None = None, towers: Weights | None = None) -> TrainState:
+        weights = self.blueprint.initialize(key := jax.random.key(self.config.seed)) | (towers or {})
         if self.adaptation:
             weights = self.adaptation.weights(weights, pretrained or {}, jax.random.fold_in(key, 1 << 30))
         return self._state(weights)
@@ -159,8 +159,8 @@ class Trainer:
         updates, optimizer_state = self._optimizer.update(gradients, state.optimizer, trained)
         trained, average = optax.apply_updates(trained, updates), state.average
         if config.optimizer.ema is not None:
-            # The decay ramps up, so that the random initial weights are soon forgotten.
-            decay = jnp.minimum(config.optimizer.ema, (1 + state.step) / (10 + state.step))
+            # The decay ramps up as in Diffusion Policy, so that the initial weights are soon forgotten.
+            decay = jnp.minimum(config.optimizer.ema, 1 - jnp.maximum(state.step, 1) ** -0.75)
             average = optax.incremental_update(trained, average, 1 - decay)
         report = Report(
             terms=jax.tree.map(by_source, terms),
@@ -223,6 +223,6 @@ class Trainer:
     def _validate(self, weights: Weights, batch: Batch, first_row: jax.Array) -> Validated:
         """The noise never changes."""
         keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(0), first_row + jnp.arange(len(batch.source)))
-        model, mask = self._bind(weights), batch.action_mask[:, -1]
+        model, mask = self._bind(weights, deterministic=True), batch.action_mask[:, -1]
         predicted = model.sample(batch.observation, batch.task, mask[:, 0], keys)
         return Validated(model.loss(batch, keys), predicted, batch.actions[:, -1], mask)

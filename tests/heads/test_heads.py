@@ -91,7 +91,9 @@ def test_a_head_learns_the_chunk_of_each_context_beside_a_masked_column(settings
     optimizer = optax.adam(optax.linear_schedule(1e-2, 0, 1500))
 
     def loss(weights, key):
-        losses = blueprint.bind(weights).loss(context[:, None], actions[:, None], jax.random.split(key, 64))
+        losses = blueprint.bind(weights).loss(
+            context[:, None], actions[:, None], np.ones(actions[:, None].shape, bool), jax.random.split(key, 64)
+        )
         return losses[..., 0].mean()
 
     def update(state, key):

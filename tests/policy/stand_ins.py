@@ -8,7 +8,7 @@ from octojax.checkpoint.description import Description
 from octojax.codecs.embodiment import Embodiment, VectorCodec
 from octojax.codecs.normalizer import Normalizer, Statistics
 from octojax.codecs.text import TextCodec
-from octojax.models.config import OctoConfig
+from octojax.models.config.octo import OctoConfig
 from octojax.policy import Policy
 from octojax.robot import RobotSpec
 from octojax.types import Layout, Slot

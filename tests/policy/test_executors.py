@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 
 import octojax
 from octojax import Executor, OctojaxError
+from octojax.execution import Execution
 from octojax.policy.ensemble import blend, ensemble_weights
-from octojax.policy.execution import Execution
 from octojax.robot import RobotSpec
 from octojax.sim import Tabletop
 from tests.policy.stand_ins import stand_in

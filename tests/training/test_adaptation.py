@@ -6,7 +6,7 @@ import pytest
 
 from octojax.checkpoint.description import Description
 from octojax.codecs.text import TextCodec
-from octojax.models.config import OctoConfig
+from octojax.models.config.octo import OctoConfig
 from octojax.nn import lora
 from octojax.training.adaptation import Adaptation
 from octojax.training.config import FinetuneConfig
@@ -100,7 +100,7 @@ def test_resizing_keeps_each_position_where_it_was_in_the_image():
 def test_only_the_head_and_what_is_new_train_in_head_mode():
     adaptation, _, _, new = adapt(describe(state_slots=[]), describe(goals=True), mode="head")
     wanted = "head/", "state/", "cameras/primary/stem/stages/0/kernel"
-    assert adaptation.trained == {name for name in new if name.startswith(wanted)}
+    assert adaptation.trainable == {name for name in new if name.startswith(wanted)}
 
 
 def test_lora_starts_as_the_identity_and_merges_to_the_same_outputs():

@@ -120,9 +120,9 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_checkpoint(again, tm
 
 
 def test_the_policy_gets_the_moving_average(recordings, tmp_path):
-    changes = {"steps": 2, "save_every": 1, "optimizer.ema": 0.1, "optimizer.warmup_steps": 0}
+    changes = {"steps": 3, "save_every": 1, "optimizer.ema": 0.1, "optimizer.warmup_steps": 0}
     octojax.train("octo-tiny", [recordings["scara"]], out=tmp_path, overrides=QUICK | changes)
-    first, second = (Checkpoint.find(tmp_path / "checkpoints" / step) for step in "12")
+    first, second = (Checkpoint.find(tmp_path / "checkpoints" / step) for step in "23")
     wanted = 0.1 * first.arrays("weights")["readout"] + 0.9 * second.arrays("training")["weights/readout"]
     np.testing.assert_allclose(second.arrays("weights")["readout"], wanted, atol=1e-7)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from octojax.codecs.normalizer import ACTION_RANGE
 from octojax.errors import OctojaxError
-from octojax.models.config import OctoConfig
+from octojax.models.config.octo import OctoConfig
 
 Settings = Mapping[str, Any]
 _COMPONENTS = "octo.model.components."

@@ -10,9 +10,9 @@ from octojax.sim.robots import ROBOTS
 from octojax.sim.tasks import SKILLS, STANDARD_SKILL
 
 
-def tasks(selection: str, spec: RobotSpec, robot: str | None = None) -> Tasks:
+def tasks(selection: str, spec: RobotSpec, robot: str | None = None, only: str | None = None) -> Tasks:
     """By default, the standard suite on the robot that the spec names."""
     if (robot := robot or spec.name.removeprefix("tabletop_")) not in ROBOTS:
         raise OctojaxError(f"'{robot}' is not built in. Pass --env-arg robot=NAME, one of: {', '.join(ROBOTS)}.")
     skills = select("tabletop", selection, SKILLS, {"": [STANDARD_SKILL], "all": SKILLS})
-    return {skill: partial(Tabletop, robot, skill, "rgb_array") for skill in skills}
+    return {skill: partial(Tabletop, robot, skill, "rgb_array", only) for skill in skills}

@@ -1,10 +1,11 @@
-"""The settings of each model family."""
+"""Octo's settings."""
 
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from octojax.heads.config import DiffusionConfig, HeadConfig
+from octojax.models.config.base import Family, require_multiple
 from octojax.schema import Record
 
 
@@ -27,7 +28,7 @@ class StemConfig(Record):
         return self
 
 
-class OctoConfig(Record):
+class OctoConfig(Family):
     """The defaults are Octo-Small's."""
 
     family: Literal["octo"] = "octo"
@@ -41,11 +42,13 @@ class OctoConfig(Record):
     stem: StemConfig = StemConfig()
     head: HeadConfig = DiffusionConfig()
 
+    adjustable = ("head",)
+
+    @property
+    def guidable(self) -> bool:
+        return self.head.guidable
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
+        require_multiple(self.width, self.heads)
         return self
-
-
-ModelConfig = OctoConfig

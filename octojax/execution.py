@@ -1,6 +1,6 @@
 """How chunks are run: which of a chunk's steps are taken, and when the next is asked for."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt, model_validator
@@ -40,8 +40,18 @@ class Execution(Record):
         """Steps of the old chunk that run while the next is predicted. A receding horizon holds still instead."""
         return 0 if self.kind == "receding" else self.delay
 
+    @property
+    def reach(self) -> int:
+        """How many of a chunk's actions it needs."""
+        return self.stride + self.overlap
+
+    def changed(self, kind: Kind | None, **settings: Any) -> Self:
+        """With these settings. Another `kind` starts from its own defaults."""
+        kept = self.model_dump() if kind in (None, self.kind) else {"kind": kind}
+        return self.parse(kept | settings, "the executor")
+
     def check_horizon(self, prediction_horizon: int) -> None:
-        if (needed := self.stride + self.overlap) > prediction_horizon:
+        if (needed := self.reach) > prediction_horizon:
             more = f" and a delay of {self.delay}" if self.overlap else ""
             raise OctojaxError(
                 f"An execution horizon of {self.stride}{more} would use {needed} actions of each chunk, and this "

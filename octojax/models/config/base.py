@@ -1,0 +1,53 @@
+"""What the rest of the framework asks of any family's settings."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from octojax.data.config import DataConfig
+from octojax.schema import Record
+
+Input = Literal["history", "instructions", "goals", "depths", "state"]
+DropRate = Annotated[float, Field(ge=0, lt=1)]
+
+
+def require_multiple(width: int, heads: int) -> None:
+    if width % heads:
+        raise ValueError(f"width ({width}) must be a multiple of heads ({heads}).")
+
+
+class Family(Record):
+    """Each also has a `family`, the `width` of its main matrix products, and the `heads` that `mesh.tensor` divides."""
+
+    unread: ClassVar[tuple[Input, ...]] = ()
+    """Inputs that the architecture has no place for."""
+    adjustable: ClassVar[tuple[str, ...]] = ()
+    """Settings that fine-tuning may change."""
+    trunk: ClassVar[tuple[str, ...]] = ("transformer",)
+    """Where LoRA goes by default."""
+
+    @property
+    def guidable(self) -> bool:
+        """Whether sampling can be steered toward another chunk."""
+        return False
+
+    @property
+    def bounded(self) -> bool:
+        """Whether it can only give normalized actions from -1 to 1."""
+        return False
+
+    def check(self, data: DataConfig) -> None:
+        """Raises a ValueError if the model would ignore or distort something that `data` asks for."""
+        goals = data.goal_share + data.goal_and_language_share > 0 or data.goal_fallback
+        asked = {
+            "history": (data.history > 1, "data.history=1"),
+            "instructions": (data.instructions, "data.instructions=false"),
+            "goals": (goals, "data.goal_share=0, data.goal_and_language_share=0 and data.goal_fallback=false"),
+            "depths": (bool(data.depths), "data.depths={}"),
+            "state": (data.state, "data.state=false"),
+        }
+        for name in self.unread:
+            if asked[name][0]:
+                raise ValueError(f"this model reads no {name}. It needs {asked[name][1]}.")
+        if self.bounded and data.normalization == "z-score":
+            raise ValueError("this model's actions lie within ±1, so data.normalization must be min-max or quantile.")

@@ -1,0 +1,85 @@
+"""Parts of a model that start from PyTorch weights on the Hub or in a folder."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import safetensors
+from flax import nnx
+
+from octojax.codecs.text import pretrained_file
+from octojax.errors import OctojaxError
+
+
+def read_weights(model: str, names: Mapping[str, str]) -> dict[str, np.ndarray]:
+    """The tensors of `model.safetensors` that a pattern in `names` matches, renamed and with kernels in our layout."""
+    weights, path = {}, pretrained_file(model, "model.safetensors")
+    try:
+        with safetensors.safe_open(path, "np") as file:
+            for theirs in file.keys():  # noqa: SIM118 (not a dict)
+                for pattern, ours in names.items():
+                    if match := re.fullmatch(pattern, theirs):
+                        array = file.get_tensor(theirs).astype(np.float32, copy=False)
+                        order = (*range(2, array.ndim), 1, 0) if ours.endswith("kernel") else None
+                        weights[match.expand(ours)] = array.transpose(order) if order else array
+    except safetensors.SafetensorError as error:
+        raise OctojaxError(f"{path} is damaged: {error}. Get a new copy.") from None
+    return weights
+
+
+class Tower(nnx.Module):
+    """A new run fills it from `source`, if that names a model. After that its weights are like any others."""
+
+    hub_names: ClassVar[Mapping[str, str]]
+    """From a pattern for their names to a template for ours."""
+    additions: ClassVar[tuple[str, ...]] = ()
+    """Names of layers that the pretrained model lacks. Every other weight must be found."""
+    source: str | None
+
+    def loads(self, names: Iterable[str]) -> list[str]:
+        """Those of its weights that come from `source`."""
+        return [name for name in names if self.source and not set(name.split("/")) & set(self.additions)]
+
+    def pretrained(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
+        """Values for the weights in `shapes`, by their paths within this tower."""
+        found = read_weights(str(self.source), self.hub_names)
+        wanted = {name: shapes[name] for name in self.loads(shapes)}
+        for name in sorted(wanted.keys() | found.keys()):
+            if (shape := found[name].shape if name in found else "absent") != wanted.get(name, "absent"):
+                raise OctojaxError(
+                    f"'{self.source}' does not fit this {type(self).__name__}: its {name} is {shape}, and should be "
+                    f"{wanted.get(name, 'absent')}. Name other weights, or null to start from random ones."
+                )
+        return found
+
+
+class Constant(nnx.Variable[jax.Array]):
+    """Stored with the weights, never trained, and not counted among the parameters."""
+
+
+class FrozenBatchNorm(nnx.Module):
+    """Uses its stored statistics in training too, so that no row of a batch affects another."""
+
+    def __init__(self, channels: int, *, learns: bool = False, epsilon: float = 1e-5) -> None:
+        kind = nnx.Param if learns else Constant
+        self.scale, self.bias = kind(jnp.ones(channels)), kind(jnp.zeros(channels))
+        self.mean, self.variance, self.epsilon = Constant(jnp.zeros(channels)), Constant(jnp.ones(channels)), epsilon
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        """`[..., channels]` to the same shape and type."""
+        scale = self.scale[...] * jax.lax.rsqrt(self.variance[...] + self.epsilon)
+        return (x * scale + (self.bias[...] - self.mean[...] * scale)).astype(x.dtype)
+
+
+def batch_norm_names(theirs: str, ours: str) -> dict[str, str]:
+    """Entries of `Tower.hub_names` for the batch norms that `theirs` matches."""
+    parts = {"weight": "scale", "bias": "bias", "running_mean": "mean", "running_var": "variance"}
+    return {rf"{theirs}\.{name}": f"{ours}/{part}" for name, part in parts.items()}
+
+
+def imagenet_colours(frames: jax.Array) -> jax.Array:
+    """uint8 RGB `[..., 3]` as ImageNet models expect it."""
+    return (frames / 255 - np.float32([0.485, 0.456, 0.406])) / np.float32([0.229, 0.224, 0.225])
