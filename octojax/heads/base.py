@@ -5,6 +5,7 @@ from functools import partial
 from typing import Protocol
 
 import jax
+import jax.numpy as jnp
 
 from octojax.types import Guide
 
@@ -37,3 +38,8 @@ def _draw(
 
 normal = partial(_draw, jax.random.normal)
 uniform = partial(_draw, jax.random.uniform)
+
+
+def gaussian_kl(mean: jax.Array, log_variance: jax.Array) -> jax.Array:
+    """The divergence `[...]` of a diagonal Gaussian `[..., size]` from the standard one."""
+    return (mean**2 + jnp.expm1(log_variance) - log_variance).sum(-1) / 2
