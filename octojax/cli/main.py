@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from octojax.cli import ablate, checkpoints, compare, data, evaluation, plan, robot, serve, training
-from octojax.cli.options import AsJson, print_table
+from octojax.cli.options import AsJson
 from octojax.errors import OctojaxError
 
 app = typer.Typer(
@@ -49,13 +49,16 @@ def demo(
 @app.command()
 def recipes(as_json: AsJson = False) -> None:
     """List the recipes, with their parameters for a 7-dimensional arm and without a frozen text encoder."""
+    from octojax.console import stdout, table
     from octojax.recipes.summary import summaries
 
     found = summaries()
     if as_json:
         print(json.dumps(found))
     else:
-        print_table(["recipe", "parameters", ""], [[r["name"], f"{r['parameters']:,}", r["about"]] for r in found])
+        listing = table(["recipe", "parameters", ""], [[r["name"], f"{r['parameters']:,}", r["about"]] for r in found])
+        listing.columns[0].no_wrap = listing.columns[1].no_wrap = True
+        stdout.print(listing)
 
 
 def main() -> None:

@@ -25,8 +25,8 @@ def cosine_betas(levels: int) -> np.ndarray:
     return np.minimum(1 - signal[1:] / signal[:-1], 0.999)
 
 
-def _clip(x: jax.Array) -> jax.Array:
-    return jnp.clip(x, -ACTION_RANGE, ACTION_RANGE)
+def _clip(x: jax.Array, limit: float = ACTION_RANGE) -> jax.Array:
+    return jnp.clip(x, -limit, limit)
 
 
 def diffusion_loss(denoise: Denoise, actions: jax.Array, keys: jax.Array, betas: np.ndarray) -> jax.Array:
@@ -51,26 +51,43 @@ def ddpm(denoise: Denoise, mask: jax.Array, keys: jax.Array, betas: np.ndarray) 
     return jax.lax.scan(step, normal(keys, mask.shape, draw=0), schedule, reverse=True)[0]
 
 
-def ddim(denoise: Denoise, mask: jax.Array, keys: jax.Array, betas: np.ndarray, steps: int) -> jax.Array:
-    """Deterministic sampling over `steps` levels that start at the noisiest."""
+def ddim(
+    denoise: Denoise,
+    mask: jax.Array,
+    keys: jax.Array,
+    betas: np.ndarray,
+    steps: int,
+    *,
+    ancestral: bool = False,
+    limit: float = ACTION_RANGE,
+) -> jax.Array:
+    """Sampling over `steps` levels that start at the noisiest, with each clean estimate clipped to `limit`.
+
+    It is deterministic after the first draw. `ancestral`, over all levels, is DDPM with the posterior's variance.
+    """
     levels = np.linspace(len(betas) - 1, 0, steps).round().astype(int)
     signals = np.cumprod(1 - betas)[levels]
+    following = np.append(signals[1:], 1)
+    fresh = ancestral * (1 - following) / (1 - signals) * (1 - signals / following)
 
     def step(x: jax.Array, schedule: tuple[Array, ...]) -> tuple[jax.Array, None]:
-        level, signal, next_signal = schedule
-        clean = mask * _clip((x - (1 - signal) ** 0.5 * denoise(x, jnp.full(len(x), level))) / signal**0.5)
-        noise = (x - signal**0.5 * clean) / (1 - signal) ** 0.5
-        return next_signal**0.5 * clean + (1 - next_signal) ** 0.5 * noise, None
+        level, (signal, noise, next_signal, kept, added) = schedule
+        clean = mask * _clip((x - noise * denoise(x, jnp.full(len(x), level))) / signal, limit)
+        x = next_signal * clean + kept * (x - signal * clean) / noise
+        return x + added * normal(keys, x.shape, draw=level + 1) if ancestral else x, None
 
-    return jax.lax.scan(step, normal(keys, mask.shape, draw=0), (levels, signals, np.append(signals[1:], 1)))[0]
+    scales = np.sqrt(np.stack([signals, 1 - signals, following, 1 - following - fresh, fresh], axis=1))
+    return jax.lax.scan(step, normal(keys, mask.shape, draw=0), (levels, scales))[0]
 
 
-def guided(denoise: Denoise, guide: Guide, betas: np.ndarray, x: jax.Array, level: jax.Array) -> jax.Array:
+def guided(
+    denoise: Denoise, guide: Guide, betas: np.ndarray, x: jax.Array, level: jax.Array, limit: float = ACTION_RANGE
+) -> jax.Array:
     """Predicted noise that also leads toward the guide. It moves the clean estimate as far as a flow's guidance."""
     power = jnp.asarray(np.cumprod(1 - betas))[level][:, None, None]
     signal, noise = power**0.5, (1 - power) ** 0.5
     prediction, pull = steer(
-        lambda x: denoise(x, level), lambda x, eps: _clip((x - noise * eps) / signal), x, signal, noise, guide
+        lambda x: denoise(x, level), lambda x, eps: _clip((x - noise * eps) / signal, limit), x, signal, noise, guide
     )
     return prediction - signal * pull
 

@@ -1,15 +1,18 @@
 """The model that each `family` names."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from jax.typing import DTypeLike
 
+from octojax.models.act import Act, act_meanings
 from octojax.models.base import Model
 from octojax.models.config import ModelConfig
+from octojax.models.diffusion_policy import build_diffusion_policy, diffusion_policy_meanings
 from octojax.models.octo import Octo
 from octojax.models.octo_transfer import carry_octo
-from octojax.models.transfer import Carried, Side
+from octojax.models.transfer import Carried, Side, carry
 from octojax.nn.weights import Blueprint, Weights
 from octojax.types import Layout
 
@@ -21,6 +24,8 @@ class _Family(NamedTuple):
 
 _FAMILIES = {
     "octo": _Family(Octo, carry_octo),
+    "act": _Family(Act, partial(carry, act_meanings)),
+    "diffusion-policy": _Family(build_diffusion_policy, partial(carry, diffusion_policy_meanings)),
 }
 
 

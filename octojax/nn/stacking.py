@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from octojax.nn.dropout import Dropout
 from octojax.schema import Remat
 
 _Carry = TypeVar("_Carry")
@@ -33,6 +34,24 @@ class Stacking:
         # Only layers with the same arrays can share a loop, and LoRA may have given some of them more.
         for _, run in itertools.groupby(layers, _paths):
             x = _scan(list(run), apply, x)
+        return x
+
+
+class Stack(nnx.Module):
+    """Like layers with dropout, each called as `layer(x, drop, *shared)`."""
+
+    def __init__(self, layers: Sequence[nnx.Module]) -> None:
+        self.layers, self.stacking = nnx.List(layers), Stacking()
+
+    @property
+    def stacked(self) -> list[nnx.Module]:
+        return list(self.layers)
+
+    def __call__(self, x: jax.Array, drop: Dropout, *shared: Any) -> jax.Array:
+        def apply(layer: Any, carry: tuple[jax.Array, Any]) -> tuple[jax.Array, Any]:
+            return layer(carry[0], own := Dropout(drop.rate, carry[1]), *shared), own.keys
+
+        x, drop.keys = self.stacking.run(self.stacked, apply, (x.astype(jnp.float32), drop.keys))
         return x
 
 

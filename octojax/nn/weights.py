@@ -36,12 +36,14 @@ class Blueprint(Generic[_Module]):
         self._dtypes = {f"{name}/kernel": layer.dtype for name, layer in self.dense_layers.items()}
         self._variables = list(nnx.to_flat_state(state))
         self.shapes: Weights = {_name(path): variable.get_value() for path, variable in self._variables}
-        self.trainable = {_name(path) for path, variable in self._variables if not isinstance(variable, Constant)}
+        self._counted = {_name(path) for path, variable in self._variables if not isinstance(variable, Constant)}
+        self.trainable = {name for name in self._counted if not name.startswith(getattr(module, "unused", ()))}
+        """A module's `unused` lists the starts of weights that are in the published model and affect nothing."""
         self._towers = {f"{_name(path)}/": part for path, part in nnx.iter_graph(module) if isinstance(part, Tower)}
 
     @property
     def parameters(self) -> int:
-        return sum(self.shapes[name].size for name in self.trainable)
+        return sum(self.shapes[name].size for name in self._counted)
 
     def towers(self, needed: Collection[str]) -> Weights:
         """The pretrained weights of each tower that holds any of the `needed` ones."""

@@ -4,7 +4,8 @@ from octojax.codecs.images import Augmentation
 from octojax.data.config import CameraConfig, DataConfig, LanguageConfig
 from octojax.heads.config import RegressionConfig
 from octojax.models.config.octo import OctoConfig, StemConfig
-from octojax.training.config import Config, OptimizerConfig
+from octojax.recipes.tiny import TINY_CAMERAS, tiny_config
+from octojax.training.config import Config
 
 
 def small() -> Config:
@@ -27,7 +28,7 @@ def base() -> Config:
 
 def tiny() -> Config:
     """Learns the built-in world in minutes on a CPU, and downloads nothing."""
-    return Config(
+    return tiny_config(
         model=OctoConfig(
             width=64,
             depth=2,
@@ -38,21 +39,11 @@ def tiny() -> Config:
             head=RegressionConfig(width=128, blocks=2),
         ),
         data=DataConfig(
-            cameras={
-                "primary": CameraConfig(size=(64, 64), optional=True),
-                "wrist": CameraConfig(size=(32, 32), optional=True),
-            },
+            cameras=TINY_CAMERAS,
             state=True,
             history=1,
             language=LanguageConfig(min_tokens=8),
             goal_share=0,
         ),
-        optimizer=OptimizerConfig(
-            learning_rate=2e-3, schedule="linear", warmup_steps=100, betas=(0.9, 0.95), weight_decay=0.01
-        ),
         steps=7000,
-        batch_size=64,
-        save_every=1000,
-        validate_every=1000,
-        validation_frames=512,
     )

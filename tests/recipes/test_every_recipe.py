@@ -7,36 +7,26 @@ import jax
 import numpy as np
 import pytest
 
+import octojax
+from octojax.checkpoint import store
 from octojax.data.loader import Loader, validation_batches
 from octojax.data.mixture import Mixture
 from octojax.nn.t5 import FrozenT5
 from octojax.policy import Policy
-from octojax.recipes import RECIPES, resolve
+from octojax.recipes import resolve
 from octojax.sharding.mesh import make_mesh
 from octojax.training.setup import describe
 from octojax.training.step import Trainer
+from tests.recipes.sizes import EVERY, settings
 from tests.support import assert_same, raw_observation
 
-SHRUNK = {
-    "model.width": 24,
-    "model.depth": 2,
-    "model.mlp_width": 32,
-    "model.stem": {"features": (32, 32, 32, 32), "width": 16, "groups": 4},
-    "model.head.width": 32,
-    "data.cameras.primary.size": (32, 32),
-    "data.cameras.wrist.size": (16, 16),
-}
-EVERY_INPUT = {"data.state": True, "data.depths": {"primary": (16, 16)}, "data.history": 2, "data.goal_share": 0.3}
-FAST = {"optimizer.learning_rate": 2e-3, "optimizer.warmup_steps": 0, "batch_size": 12, "steps": 40}
+FAST = {"optimizer.learning_rate": 2e-3, "optimizer.warmup_steps": 0, "batch_size": 12, "steps": 100}
 
 
-@pytest.fixture(scope="module", params=RECIPES)
+@pytest.fixture(scope="module", params=EVERY)
 def case(request, recordings, small_t5):
-    overrides = EVERY_INPUT | FAST
-    if not request.param.endswith("-tiny"):
-        overrides |= SHRUNK | {"data.language.encoder": small_t5}
     data = [f"{recordings[robot]}=1" for robot in ("gantry", "scara", "picker")]
-    config = resolve(request.param, data, overrides)
+    config = resolve(request.param, data, settings(request.param, small_t5) | FAST)
     mixture = Mixture(config.data)
     encoder = FrozenT5.pretrained(small_t5) if config.data.language.encoder else None
     trainer = Trainer(config, description := describe(config, mixture, encoder), make_mesh(config.mesh))
@@ -58,6 +48,8 @@ def case(request, recordings, small_t5):
         mixture=mixture,
         batch=batch,
         first_loss=first_loss,
+        trainable=trainer.blueprint.trainable,
+        arrays={"weights": state.weights} | ({"text_encoder": encoder.weights} if encoder else {}),
         loss=partial(loss, state.weights),
         policy=Policy(description, state.weights, encoder),
     )
@@ -74,14 +66,15 @@ def test_the_loss_falls_on_a_fixed_batch(case):
 
 def test_every_weight_gets_a_gradient(case):
     # A key's bias shifts all of a query's logits alike, so only rounding reaches it.
-    assert [name for name, x in case.loss(case.batch)[1].items() if not (x.any() or name.endswith("key/bias"))] == []
+    gradients = case.loss(case.batch)[1]
+    assert [name for name in case.trainable if not (gradients[name].any() or name.endswith("key/bias"))] == []
 
 
 def test_every_input_changes_the_output(case):
     leaves, tree = jax.tree.flatten_with_path(case.batch)
     unread = {".source", *([".task.tokens"] if case.batch.task.embeddings is not None else [])}
     for number, (path, x) in enumerate(leaves):
-        if jax.tree_util.keystr(path) not in unread:
+        if x.size and jax.tree_util.keystr(path) not in unread:
             changed = [leaf for _, leaf in leaves]
             changed[number] = np.zeros_like(x) if x.dtype == bool else scrambled(x)
             assert case.loss(tree.unflatten(changed))[0] != case.loss(case.batch)[0], path
@@ -109,6 +102,16 @@ def test_garbage_in_masked_slots_changes_nothing(case):
     assert_same(case.loss(spoilt), case.loss(batch))
 
 
+def test_a_saved_policy_reloads_to_the_same_outputs(case, tmp_path):
+    with store.saving(tmp_path, keep=1) as saver:
+        store.save(saver, 1, {"description": case.policy.description.model_dump(mode="json")}, case.arrays)
+    inputs = case.batch.observation, case.batch.task, case.batch.action_mask[:, -1, 0], np.uint32(0)
+    before, after = case.policy.sample(*inputs), octojax.load(tmp_path).sample(*inputs)
+    assert before.shape == case.batch.actions[:, -1].shape
+    assert np.isfinite(before).all()
+    assert_same(after, before)
+
+
 @pytest.mark.parametrize("number", range(3))
 def test_serving_builds_the_tensors_of_the_evaluation_loader(case, number, monkeypatch):
     source, seen = case.mixture.sources[number], []
@@ -118,7 +121,8 @@ def test_serving_builds_the_tensors_of_the_evaluation_loader(case, number, monke
     for row, (step, first) in enumerate(zip(seen[0].step, seen[0].first, strict=True)):
         history = [raw_observation(source, at) for at in range(first, step + 1)]
         instruction = source.instructions[source.instruction_ids(np.array([step]))[0]]
-        served = case.policy.prepare([history], [instruction], robot=source.name)
+        told = instruction if case.mixture.embodiments[number].language else None
+        served = case.policy.prepare([history], [told], robot=source.name)
         wanted = jax.tree.map(lambda x, row=row: x[row : row + 1], batch)
         assert_same(served.observation, wanted.observation)
         if wanted.task.token_mask.any():

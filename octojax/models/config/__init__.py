@@ -4,6 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from octojax.models.config.act import ActConfig
+from octojax.models.config.diffusion_policy import DiffusionPolicyConfig
 from octojax.models.config.octo import OctoConfig
 
-ModelConfig = Annotated[OctoConfig, Field(discriminator="family")]
+ModelConfig = Annotated[OctoConfig | ActConfig | DiffusionPolicyConfig, Field(discriminator="family")]

@@ -1,0 +1,39 @@
+"""Each recipe at a size that tests can afford, on the same code and with every input that it can read."""
+
+import pytest
+
+from octojax.recipes import RECIPES, resolve
+
+TINY = [name for name in RECIPES if name.endswith("-tiny")]
+EVERY = [name if name in TINY else pytest.param(name, marks=pytest.mark.slow) for name in RECIPES]
+
+_CAMERAS = {"data.cameras.primary.size": (32, 32), "data.cameras.wrist.size": (16, 16)}
+_RESNET = {"model.backbone.channels": (16, 16), "model.backbone.blocks": 1, "model.backbone.pretrained": None}
+_OCTO = {"model.width": 24, "model.depth": 2, "model.mlp_width": 32, "model.head.width": 32}
+_OCTO |= {"model.stem": {"features": (32, 32, 32, 32), "width": 16, "groups": 4}}
+_ACT = {"model.width": 16, "model.mlp_width": 32, "model.encoder_depth": 1, "model.decoder_depth": 2}
+_ACT |= {"model.style_depth": 1, "data.horizon": 6}
+
+SHRUNK = {
+    "octo-small": _OCTO,
+    "octo-base": _OCTO,
+    "act": _RESNET | _ACT,
+    "diffusion-policy": _RESNET | {"model.head.width": 16, "model.head.blocks": 1},
+    "diffusion-policy-transformer": _RESNET | {"model.head.width": 16, "model.head.blocks": 2},
+}
+_INPUTS = {
+    "state": {"data.state": True},
+    "depths": {"data.depths": {"primary": (16, 16)}},
+    "history": {"data.history": 2},
+    "goals": {"data.goal_share": 0.3},
+}
+
+
+def settings(name, text_encoder=None):
+    config, overrides = resolve(name), {}
+    for kind in _INPUTS.keys() - config.model.unread:
+        overrides |= _INPUTS[kind]
+    if name not in TINY:
+        overrides |= {key: size for key, size in _CAMERAS.items() if key.split(".")[2] in config.data.cameras}
+        overrides |= SHRUNK[name] | ({"data.language.encoder": text_encoder} if config.data.language.encoder else {})
+    return overrides
