@@ -12,7 +12,7 @@ from octojax.execution import Execution
 from octojax.models.base import Model
 from octojax.models.config import ModelConfig
 from octojax.models.registry import model_blueprint
-from octojax.nn.t5 import T5Config
+from octojax.nn.text_encoder import EncoderConfig
 from octojax.nn.weights import Blueprint
 from octojax.schema import Precision, Record
 from octojax.sharding import compute_dtype
@@ -55,7 +55,7 @@ class Description(Record):
     execution: Execution = Execution()
     """How chunks are run by default."""
     tokenizer: str
-    text_encoder: T5Config | None
+    text_encoder: EncoderConfig | None
     text_width: int | None = None
     """For a model that takes language as ready embeddings of this width, and has no encoder to make them."""
     provenance: Provenance = Provenance()
@@ -83,5 +83,5 @@ class Description(Record):
 
     def blueprint(self, precision: Precision) -> Blueprint[Model]:
         dtype = compute_dtype(precision, self.model.width)
-        text_width = self.text_encoder.d_model if self.text_encoder else self.text_width
+        text_width = self.text_encoder.width if self.text_encoder else self.text_width
         return model_blueprint(self.model, self.layout, text_width, dtype)

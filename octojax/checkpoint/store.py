@@ -24,7 +24,7 @@ from octojax.checkpoint.saver import MARKER, Saver, finished_steps, is_finished
 from octojax.console import say
 from octojax.errors import OctojaxError
 from octojax.nn import lora
-from octojax.nn.t5 import FrozenT5
+from octojax.nn.text_encoder import FrozenEncoder
 from octojax.nn.weights import Weights
 
 FOLDER = "checkpoints"
@@ -144,9 +144,9 @@ class Checkpoint:
         """Where the data lay."""
         return self.progress().get("data")
 
-    def text_encoder(self) -> FrozenT5 | None:
+    def text_encoder(self) -> FrozenEncoder | None:
         config = self.description.text_encoder
-        return FrozenT5(config, self.arrays("text_encoder")) if config else None
+        return FrozenEncoder(config, self.arrays("text_encoder")) if config else None
 
 
 def saving(run: str | os.PathLike[str], keep: int, confirm: Callable[[], None] = lambda: None) -> closing[Saver]:

@@ -87,5 +87,6 @@ class TextCodec:
         return " ".join(words)
 
     def unknown_words(self, text: str) -> list[str]:
-        encoding, unknown = self._tokenizer.encode(text), self._tokenizer.token_to_id(_UNKNOWN)
+        encoding = self._tokenizer.encode(text)
+        unknown = self._tokenizer.token_to_id(getattr(self._tokenizer.model, "unk_token", None) or _UNKNOWN)
         return [text[a:b] for token, (a, b) in zip(encoding.ids, encoding.offsets, strict=True) if token == unknown]

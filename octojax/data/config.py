@@ -84,7 +84,7 @@ class CameraConfig(Record):
 
 class LanguageConfig(Record):
     encoder: str | None = None
-    """A frozen T5 from the Hub or a folder. Without one, the model learns an embedding for each word in the data."""
+    """A frozen T5 or BERT from the Hub or a folder. Without one, the model learns an embedding for each word."""
     min_tokens: PositiveInt = 16
     max_tokens: PositiveInt = 64
     """The prompt is as long as the longest instruction, within these bounds."""

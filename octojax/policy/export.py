@@ -10,7 +10,7 @@ from octojax.checkpoint.place import Place
 from octojax.console import say
 from octojax.data.cache import cache_root
 from octojax.errors import OctojaxError, suggest
-from octojax.nn.t5 import FrozenT5
+from octojax.nn.text_encoder import FrozenEncoder
 from octojax.nn.weights import Weights
 from octojax.policy import samples
 from octojax.policy.card import model_card
@@ -39,7 +39,9 @@ def import_octo(source: str | Path, out: str | Path, robot: str | None = None, t
     description, config = _only(description, robot), description.text_encoder
     for note in description.provenance.notes:
         say(note)
-    return _write(out, description, arrays["weights"], FrozenT5(config, arrays["text_encoder"]) if config else None)
+    return _write(
+        out, description, arrays["weights"], FrozenEncoder(config, arrays["text_encoder"]) if config else None
+    )
 
 
 def _unused(out: str | Path) -> Path:
@@ -60,7 +62,7 @@ def _only(description: Description, robot: str | None) -> Description:
     return description.model_copy(update={"robots": {robot: description.robots[robot]}})
 
 
-def _write(out: Path, description: Description, weights: Weights, encoder: FrozenT5 | None) -> Path:
+def _write(out: Path, description: Description, weights: Weights, encoder: FrozenEncoder | None) -> Path:
     description = description.model_copy(update={"exported": True})
     recorded, sample_arrays = samples.record(Policy(description, weights, encoder, "float32"))
     documents = {"description": description.model_dump(mode="json"), samples.DOCUMENT: recorded.model_dump(mode="json")}

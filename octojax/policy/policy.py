@@ -14,7 +14,7 @@ from octojax.codecs.normalizer import ACTION_RANGE
 from octojax.codecs.text import TextCodec
 from octojax.errors import OctojaxError, suggest
 from octojax.models.base import Model
-from octojax.nn.t5 import FrozenT5
+from octojax.nn.text_encoder import FrozenEncoder
 from octojax.nn.weights import Blueprint, Weights
 from octojax.policy.inputs import InputWriter, RawObservation
 from octojax.robot import relative
@@ -62,7 +62,7 @@ class Policy:
         self,
         description: Description,
         weights: Weights,
-        text_encoder: FrozenT5 | None = None,
+        text_encoder: FrozenEncoder | None = None,
         precision: Precision = "auto",
     ) -> None:
         self.description, self._text_encoder = description, text_encoder

@@ -1,6 +1,5 @@
 """What a recipe would need on devices that are not here."""
 
-import functools
 import math
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -12,7 +11,6 @@ from ml_collections import ConfigDict
 from octojax.checkpoint.description import Description
 from octojax.data.mixture import REMOTE_SPAN
 from octojax.errors import OctojaxError
-from octojax.nn.t5 import T5Encoder
 from octojax.nn.weights import Blueprint
 from octojax.recipes.resolve import resolve
 from octojax.recipes.summary import nominal_description
@@ -52,7 +50,7 @@ class Planner:
             raise OctojaxError("What fine-tuning trains depends on the data. Plan the checkpoint's recipe instead.")
         self.config, self.devices, self.description = config, devices, nominal_description(config)
         encoder = self.description.text_encoder
-        self._encoder = _bytes(Blueprint(functools.partial(T5Encoder, encoder)).shapes) if encoder else 0
+        self._encoder = _bytes(Blueprint(encoder.build).shapes) if encoder else 0
         self.trainer = self._trainer(config)
         self.cost = update_cost(self.trainer)
 

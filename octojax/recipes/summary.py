@@ -5,14 +5,22 @@ from typing import Any
 
 from octojax.checkpoint.description import Description
 from octojax.errors import OctojaxError
+from octojax.nn.bert import BertConfig
 from octojax.nn.t5 import T5Config
+from octojax.nn.text_encoder import EncoderConfig, encoder_config
 from octojax.recipes.catalogue import RECIPES
 from octojax.training.config import Config
 from octojax.types import Layout, Slot
 
-_T5 = {
-    f"t5-{size}": T5Config(vocab_size=32128, d_model=width, d_kv=64, d_ff=4 * width, num_layers=depth, num_heads=heads)
+_ENCODERS: dict[str, EncoderConfig] = {
+    f"google-t5/t5-{size}": T5Config(
+        vocab_size=32128, d_model=width, d_kv=64, d_ff=4 * width, num_layers=depth, num_heads=heads
+    )
     for size, width, depth, heads in [("small", 512, 6, 8), ("base", 768, 12, 12), ("large", 1024, 24, 16)]
+} | {
+    "sentence-transformers/all-MiniLM-L6-v2": BertConfig(
+        vocab_size=30522, hidden_size=384, intermediate_size=1536, num_hidden_layers=6, num_attention_heads=12
+    )
 }
 _WORDS = 32
 
@@ -33,14 +41,14 @@ def nominal_layout(config: Config) -> Layout:
     )
 
 
-def _text_encoder(name: str) -> T5Config:
+def _text_encoder(name: str) -> EncoderConfig:
     if Path(name).is_dir():
-        return T5Config.pretrained(name)
-    if known := _T5.get(name.removeprefix("google-t5/")):
+        return encoder_config(name)
+    if known := _ENCODERS.get(name) or _ENCODERS.get(f"google-t5/{name}"):
         return known
     raise OctojaxError(
         f"The size of the text encoder '{name}' is not known without a download. Set data.language.encoder to a "
-        f"folder that holds its config.json, or to one of {', '.join(f'google-t5/{size}' for size in _T5)}."
+        f"folder that holds its config.json, or to one of {', '.join(_ENCODERS)}."
     )
 
 

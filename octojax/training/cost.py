@@ -43,7 +43,7 @@ def _batch_shapes(trainer: Trainer) -> Any:
     description, size = trainer.description, trainer.config.batch_size
     batch = description.layout.blank(1)
     if description.text_encoder:
-        embeddings = np.zeros((*batch.task.tokens.shape, description.text_encoder.d_model), np.float32)
+        embeddings = np.zeros((*batch.task.tokens.shape, description.text_encoder.width), np.float32)
         batch = batch._replace(task=batch.task._replace(embeddings=embeddings))
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct((size, *x.shape[1:]), x.dtype), batch)
 

@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 from jax.sharding import Mesh
 
-from octojax.nn.t5 import FrozenT5
+from octojax.nn.text_encoder import FrozenEncoder
 from octojax.sharding.mesh import place_rows
 from octojax.types import Batch
 
 
 class Feed:
-    def __init__(self, mesh: Mesh, text_encoder: FrozenT5 | None) -> None:
+    def __init__(self, mesh: Mesh, text_encoder: FrozenEncoder | None) -> None:
         self._mesh, self._text_encoder = mesh, text_encoder
         self._thread = ThreadPoolExecutor(1, "octojax-feed")
         self.waited = 0.0

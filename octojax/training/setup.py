@@ -13,7 +13,7 @@ from octojax.data.familiar import familiar
 from octojax.data.heritage import Inherited, for_co_training
 from octojax.data.ledger import Ledger
 from octojax.data.mixture import Mixture
-from octojax.nn.t5 import FrozenT5
+from octojax.nn.text_encoder import FrozenEncoder
 from octojax.nn.weights import Weights
 from octojax.sharding.mesh import make_mesh
 from octojax.training.adaptation import Adaptation
@@ -23,7 +23,7 @@ from octojax.training.step import Trainer, state_bytes
 
 
 def describe(
-    config: Config, mixture: Mixture, text_encoder: FrozenT5 | None, base: Description | None = None
+    config: Config, mixture: Mixture, text_encoder: FrozenEncoder | None, base: Description | None = None
 ) -> Description:
     layout, data = mixture.layout, config.data
     encoder = data.language.encoder or (base.provenance.text_encoder if base else None)
@@ -89,11 +89,11 @@ class Setup:
             + (f" of {jax.process_count()} host(s), as {axes}" if self.mesh.size > 1 else "")
         )
 
-    def _text_encoder(self, out: Place) -> FrozenT5 | None:
+    def _text_encoder(self, out: Place) -> FrozenEncoder | None:
         named = self.config.data.language.encoder
         if holder := Checkpoint.latest(out) or (None if named else self.base):
             return holder.text_encoder()
-        return FrozenT5.pretrained(named) if named else None
+        return FrozenEncoder.pretrained(named) if named else None
 
     def pretrained(self) -> Weights | None:
         """What the trainer's `initialize` takes."""

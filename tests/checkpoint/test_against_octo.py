@@ -14,7 +14,7 @@ from octojax.checkpoint.octo import convert
 from octojax.codecs import images, lanczos
 from octojax.codecs.text import pretrained_file
 from octojax.heads import diffusion
-from octojax.nn.t5 import FrozenT5
+from octojax.nn.text_encoder import FrozenEncoder
 from octojax.policy import Policy
 from tests.checkpoint import octo_files
 from tests.support import assert_same
@@ -92,7 +92,7 @@ def test_from_raw_inputs_to_actions(folder, imported, monkeypatch):
     (description, arrays), octo = imported, np.load(folder / "results.npz")
     draws = jnp.asarray(octo["draws"])
     monkeypatch.setattr(diffusion, "normal", lambda keys, shape, draw: draws[(21 - draw) % 21])
-    encoder = FrozenT5(description.text_encoder, arrays["text_encoder"])
+    encoder = FrozenEncoder(description.text_encoder, arrays["text_encoder"])
     policy = Policy(description, arrays["weights"], encoder, "float32")
     batch = policy.prepare(**arguments("taco_play"))
     read = jax.jit(description.blueprint("float32").bind(arrays["weights"]).read)
@@ -101,7 +101,7 @@ def test_from_raw_inputs_to_actions(folder, imported, monkeypatch):
         return np.abs(np.asarray(a, float) - b)[batch.observation.image_masks[camera]].max()
 
     readout = read(batch.observation, encoder(batch.task))
-    masked = FrozenT5(description.text_encoder.model_copy(update={"shows_padding": False}), arrays["text_encoder"])
+    masked = FrozenEncoder(description.text_encoder.model_copy(update={"shows_padding": False}), arrays["text_encoder"])
     errors = {
         "readout": largest(readout, octo["ours/readout"]),
         "readout with padding masked": largest(read(batch.observation, masked(batch.task)), octo["ours/readout"]),

@@ -20,7 +20,7 @@ from octojax.codecs import images
 from octojax.codecs.normalizer import Normalizer
 from octojax.codecs.text import TextCodec
 from octojax.heads.config import BinsConfig, DiffusionConfig
-from octojax.nn.t5 import FrozenT5
+from octojax.nn.text_encoder import FrozenEncoder
 from octojax.policy import Policy, samples
 from octojax.policy.card import model_card
 from octojax.policy.export import export
@@ -33,7 +33,7 @@ from tests.support import assert_same, cli, snapshot
 
 def variant(run, folder, head, t5=None):
     """An export of the run's robots with another head, random weights and a crop."""
-    description, encoder = Checkpoint.find(run).description, t5 and FrozenT5.pretrained(t5)
+    description, encoder = Checkpoint.find(run).description, t5 and FrozenEncoder.pretrained(t5)
     changes = {
         "model": description.model.model_copy(update={"head": head, "depth": 1}),
         "augmentation": dict.fromkeys(description.augmentation, images.Augmentation(crop_area=(0.8, 1))),

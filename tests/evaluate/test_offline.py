@@ -15,7 +15,7 @@ from octojax.data.ledger import Ledger
 from octojax.data.mixture import Mixture
 from octojax.data.rlds import write_rlds
 from octojax.evaluate.offline import evaluate
-from octojax.nn.t5 import FrozenT5
+from octojax.nn.text_encoder import FrozenEncoder
 from octojax.policy import Policy
 from octojax.policy.inputs import InputWriter
 from octojax.recipes import resolve
@@ -288,7 +288,7 @@ def test_an_imported_octo_on_bridge(bridge, small_t5, tmp_path):
     arrays = octo_files.narrow_arrays(TextCodec.pretrained(small_t5).vocabulary)
     octo = octo_files.write(tmp_path / "octo", octo_files.config(), {"bridge_dataset": octo_files.statistics()}, arrays)
     description, items = convert(str(octo), small_t5)
-    policy = Policy(description, items["weights"], FrozenT5(description.text_encoder, items["text_encoder"]))
+    policy = Policy(description, items["weights"], FrozenEncoder(description.text_encoder, items["text_encoder"]))
     source = found(policy, bridge, episodes=3)
     assert source.status == "unknown"
     assert min(source.episodes) >= 25  # in its own validation split

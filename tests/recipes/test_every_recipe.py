@@ -9,7 +9,7 @@ import pytest
 
 from octojax.data.loader import Loader, validation_batches
 from octojax.data.mixture import Mixture
-from octojax.nn.t5 import FrozenT5
+from octojax.nn.text_encoder import FrozenEncoder
 from octojax.policy import Policy
 from octojax.recipes import RECIPES, resolve
 from octojax.sharding.mesh import make_mesh
@@ -38,7 +38,7 @@ def case(request, recordings, small_t5):
     data = [f"{recordings[robot]}=1" for robot in ("gantry", "scara", "picker")]
     config = resolve(request.param, data, overrides)
     mixture = Mixture(config.data)
-    encoder = FrozenT5.pretrained(small_t5) if config.data.language.encoder else None
+    encoder = FrozenEncoder.pretrained(small_t5) if config.data.language.encoder else None
     trainer = Trainer(config, description := describe(config, mixture, encoder), make_mesh(config.mesh))
     batch = Loader(mixture, config.batch_size, seed=0)[0]
     batch = batch._replace(task=encoder(batch.task)) if encoder else batch

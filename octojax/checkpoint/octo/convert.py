@@ -11,7 +11,7 @@ from octojax.checkpoint.octo.weights import translate
 from octojax.codecs.images import Augmentation
 from octojax.codecs.text import TextCodec
 from octojax.errors import OctojaxError
-from octojax.nn.t5 import T5Config
+from octojax.nn.text_encoder import encoder_config
 from octojax.nn.weights import Weights
 from octojax.types import Layout, Slot
 
@@ -93,7 +93,9 @@ def _describe(folder: OctoFolder, t5: str | None) -> Description:
     architecture, training = Architecture(folder.config, folder.example), _Training(folder)
     t5 = architecture.t5 and (t5 or _hub_name(architecture.t5))
     text = TextCodec.pretrained(t5) if t5 else TextCodec.of_words([])
-    encoder = T5Config.pretrained(t5).model_copy(update={"shows_padding": True}) if t5 else None
+    encoder = encoder_config(t5).model_copy(update={"shows_padding": True}) if t5 else None
+    if encoder and encoder.model_type != "t5":
+        raise OctojaxError(f"'{t5}' is a {encoder.model_type}. Pass --t5 with the T5 that Octo was trained with.")
     if encoder and text.vocabulary > encoder.vocab_size:
         raise OctojaxError(f"The tokenizer of '{t5}' has more tokens than its T5. Pass --t5 with the right one.")
     goals = architecture.goals and training.goals

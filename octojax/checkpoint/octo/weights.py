@@ -1,13 +1,11 @@
 """Octo's parameters under our names."""
 
 import re
-from functools import partial
 
 import numpy as np
 
 from octojax.checkpoint.description import Description
 from octojax.errors import OctojaxError
-from octojax.nn.t5 import T5Encoder
 from octojax.nn.weights import Blueprint, Weights
 
 _T5 = "octo_transformer/task_tokenizers_language/hf_model/"
@@ -77,6 +75,6 @@ def translate(arrays: Weights, description: Description) -> dict[str, Weights]:
     items, encoder = {}, {}
     if config := description.text_encoder:
         encoder = {name: array for name, array in arrays.items() if name.startswith(_T5)}
-        items["text_encoder"] = _renamed(encoder, _T5_RENAMES, Blueprint(partial(T5Encoder, config)).shapes)
+        items["text_encoder"] = _renamed(encoder, _T5_RENAMES, Blueprint(config.build).shapes)
     rest = {name: array for name, array in arrays.items() if name not in encoder}
     return items | {"weights": _renamed(rest, _RENAMES, description.blueprint("float32").shapes)}
