@@ -39,7 +39,9 @@ class Blueprint(Generic[_Module]):
         self._counted = {_name(path) for path, variable in self._variables if not isinstance(variable, Constant)}
         self.trainable = {name for name in self._counted if not name.startswith(getattr(module, "unused", ()))}
         """A module's `unused` lists the starts of weights that are in the published model and affect nothing."""
-        self._towers = {f"{_name(path)}/": part for path, part in nnx.iter_graph(module) if isinstance(part, Tower)}
+        self._towers = {
+            f"{_name(path)}/".lstrip("/"): part for path, part in nnx.iter_graph(module) if isinstance(part, Tower)
+        }
 
     @property
     def parameters(self) -> int:

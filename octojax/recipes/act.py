@@ -33,5 +33,5 @@ def tiny() -> Config:
         model=ActConfig(backbone=backbone, latent=4, dropout=0, **sizes),
         data=DataConfig(cameras=TINY_CAMERAS, history=1, horizon=4, **SINGLE_TASK),
         execution=Execution(kind="ensemble"),
-        steps=4000,
+        steps=2000,
     )

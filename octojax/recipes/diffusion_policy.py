@@ -42,7 +42,7 @@ def _tiny(head: UNetConfig | CausalConfig) -> Config:
         data=DataConfig(cameras=TINY_CAMERAS, history=2, horizon=3, normalization="min-max", **SINGLE_TASK),
         optimizer=TINY_OPTIMIZER.model_copy(update={"ema": 0.9999}),
         execution=Execution(execution_horizon=2),
-        steps=4000,
+        steps=2000,
     )
 
 
