@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from benchmarks import endurance, formats, learning, planning, scale, serving, speed, writing
+from benchmarks import endurance, formats, gpu, learning, planning, scale, serving, speed, writing
 from benchmarks.bridge import NoSampleError
 from octojax.recipes import RECIPES
 
@@ -31,6 +31,7 @@ BENCHMARKS: dict[str, Callable[[str | None], dict[str, Any]]] = {
     "demo": learning.demo,
     "spans": learning.spans,
     **{recipe: partial(learning.tiny, recipe) for recipe in RECIPES if recipe.endswith("-tiny")},
+    "gpu": gpu.gpu,
 }
 DEFAULT = ["loader", "train", "inference"]
 

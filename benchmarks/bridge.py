@@ -15,8 +15,11 @@ import numpy as np
 from octojax.codecs import images
 from octojax.data.formats import open_dataset
 from octojax.data.rlds import tfrecord
+from octojax.data.rlds.writer import write_rlds
 
 SIDE, GRAIN, REPEATS = 256, 2.5, 4
+INSTRUCTION = "put the carrot on plate {}"
+_STEPS, _PATCHES = 10, 19
 
 
 class NoSampleError(Exception):
@@ -35,6 +38,24 @@ def workload() -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
         enlarge(real_file("rlds/bridge_dataset"), Path(folder), shards=16)
         yield folder
+
+
+def made_up(folder: Path, episodes: int) -> Path:
+    """A stand-in for the sample, whose frames take as many bytes once they are enlarged."""
+    rng = np.random.default_rng(0)
+
+    def frames() -> np.ndarray:
+        patches = rng.integers(256, size=(_STEPS, _PATCHES, _PATCHES, 3), dtype=np.uint8)
+        return np.stack([cv2.resize(x, (64, 64), interpolation=cv2.INTER_CUBIC) for x in patches])
+
+    def episode(number: int) -> dict[str, np.ndarray]:
+        return {f"observation/image_{camera}": frames() for camera in range(2)} | {
+            "observation/state": rng.random((_STEPS, 7)),
+            "action": rng.random((_STEPS, 7)).round(),
+            "language_instruction": np.full(_STEPS, INSTRUCTION.format(number)),
+        }
+
+    return write_rlds(folder, "bridge_dataset", map(episode, range(episodes)))
 
 
 def enlarge(sample: Path, out: Path, shards: int) -> None:

@@ -6,6 +6,8 @@ import numpy as np
 
 from benchmarks.sides import Settings, Work, serve
 
+_TRUNKS = {"octo-small": "vit_s", "octo-base": "vit_b"}
+
 
 def loader(settings: Settings) -> Work:
     from octo.data.dataset import make_interleaved_dataset
@@ -55,7 +57,7 @@ def loader(settings: Settings) -> Work:
 
 
 def build(settings: Settings) -> tuple[Any, dict[str, Any]]:
-    """Octo-Small 1.5 with random weights, and a batch. Language comes as ready embeddings, as it does on our side."""
+    """Octo 1.5 with random weights, and a batch. Language comes as ready embeddings, as it does on our side."""
     import jax
     from octo.model.components import action_heads, tokenizers, transformer, vit_encoders
     from octo.model.octo_model import OctoModel
@@ -79,7 +81,7 @@ def build(settings: Settings) -> tuple[Any, dict[str, Any]]:
         "action_pad_mask": np.ones_like(actions, bool),
     }
 
-    width, trunk = transformer.common_transformer_sizes("vit_s")
+    width, trunk = transformer.common_transformer_sizes(_TRUNKS[settings["recipe"]])
     stem = ModuleSpec.create(vit_encoders.SmallStem16)
     head = ModuleSpec.create(action_heads.DiffusionActionHead, readout_key="readout_action", action_horizon=4)
     config = {
@@ -121,13 +123,14 @@ def train(settings: Settings) -> Work:
         value, grads = jax.value_and_grad(loss)(state.model.params, batch, state.rng)
         return state.apply_gradients(grads=grads, rng=jax.random.split(state.rng)[0]), value
 
-    step = jax.jit(update, donate_argnums=0)
-    state = jax.device_put(jax.device_get(TrainState.create(jax.random.PRNGKey(0), model, optimizer)))
+    state, batch = jax.device_put((jax.device_get(TrainState.create(jax.random.PRNGKey(0), model, optimizer)), batch))
+    step = jax.jit(update, donate_argnums=0).lower(state, batch).compile()
 
     def work() -> None:
         nonlocal state
-        state, value = jax.block_until_ready(step(state, batch))
-        assert np.isfinite(value)
+        for _ in range(settings["steps"]):
+            state, value = step(state, batch)
+        assert np.isfinite(jax.block_until_ready((state, value))[1])
 
     return work
 

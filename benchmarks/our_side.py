@@ -1,5 +1,6 @@
 """Our side of each workload. With `plain` set, models run in float32 with every shortcut off."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -37,51 +38,82 @@ def _drop_shortcuts() -> None:
     )
 
 
-def _octo_small(settings: Settings) -> tuple[Any, Any, Any]:
-    """The trainer, its state and a random batch with every input present and language as ready embeddings."""
+def random_weights(shapes: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The same on every platform, with no program to compile and no array left at zero."""
+    rng = np.random.default_rng(0)
+
+    def draw(name: str, shape: tuple[int, ...]) -> np.ndarray:
+        deviation = math.prod(shape[:-1]) ** -0.5 if name.endswith("kernel") else 0.02
+        return deviation * rng.standard_normal(shape, np.float32) + np.float32(name.endswith("scale"))
+
+    return {name: draw(name, x.shape) for name, x in sorted(shapes.items())}
+
+
+def random_batch(description: Any, size: int) -> Any:
+    """With every input present, and language as ready embeddings."""
     import jax
 
-    from octojax.recipes import resolve
-    from octojax.recipes.summary import nominal_description
-    from octojax.sharding.mesh import make_mesh
-    from octojax.training.step import Trainer
-
-    size, rng = settings["batch_size"], np.random.default_rng(0)
-    overrides = {"batch_size": size}
-    if settings.get("plain"):
-        overrides |= {"precision": "float32", "accumulation": 1}
-        _drop_shortcuts()
-    config = resolve("octo-small", overrides=overrides)
-    trainer = Trainer(config, description := nominal_description(config), make_mesh(config.mesh))
-    assert trainer.blueprint.parameters == settings["parameters"]
+    rng, batch = np.random.default_rng(0), description.layout.blank(size)
 
     def fill(blank: np.ndarray) -> np.ndarray:
         draws = {"uint8": rng.integers(256, size=blank.shape), "float32": rng.normal(size=blank.shape), "int32": 0}
         return np.full_like(blank, draws.get(blank.dtype.name, True))
 
-    batch = description.layout.blank(size)
-    batch = batch._replace(task=batch.task._replace(embeddings=np.zeros((size, 16, 768), np.float32)))
-    return trainer, trainer.initialize(), jax.tree.map(fill, batch)
+    if description.text_encoder:
+        embeddings = np.zeros((*batch.task.tokens.shape, description.text_encoder.d_model), np.float32)
+        batch = batch._replace(task=batch.task._replace(embeddings=embeddings))
+    return jax.tree.map(fill, batch)
 
 
-def train(settings: Settings) -> Work:
+def nominal_trainer(settings: Settings, mesh: Any = None, **overrides: Any) -> Any:
+    from octojax.recipes import resolve
+    from octojax.recipes.summary import nominal_description
+    from octojax.sharding.mesh import make_mesh
+    from octojax.training.step import Trainer
+
+    if settings.get("plain"):
+        overrides |= {"precision": "float32", "accumulation": 1}
+        _drop_shortcuts()
+    config = resolve(settings["recipe"], overrides={"batch_size": settings["batch_size"]} | overrides)
+    trainer = Trainer(config, nominal_description(config), mesh or make_mesh(config.mesh))
+    assert trainer.blueprint.parameters == settings.get("parameters", trainer.blueprint.parameters)
+    return trainer
+
+
+def resident_steps(trainer: Any, batch: Any, steps: int) -> Work:
+    """Compiles the update. The work is to take that many steps on one batch that stays on the devices."""
     import jax
 
-    trainer, state, batch = _octo_small(settings)
+    from octojax.sharding.mesh import place_rows
+    from octojax.training.step import votes_sharding
+
+    zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), trainer.shapes)
+    layout = jax.tree.map(lambda x: x.sharding, trainer.shapes)
+    state = jax.device_put(zeros._replace(weights=random_weights(zeros.weights)), layout)
+    batch = place_rows(batch, trainer.mesh, len(batch.source))
+    votes = jax.device_put(np.zeros(trainer.mesh.size, bool), votes_sharding(trainer.mesh))
+    trainer.update.lower(state, batch, votes).compile()
 
     def work() -> None:
         nonlocal state
-        state, report = jax.block_until_ready(trainer.update(state, batch, np.zeros(trainer.mesh.size, bool)))
-        assert 0 < report.gradient_norm < np.inf
+        for _ in range(steps):
+            state, report = trainer.update(state, batch, votes)
+        assert 0 < jax.block_until_ready((state, report))[1].gradient_norm < np.inf
 
     return work
+
+
+def train(settings: Settings) -> Work:
+    trainer = nominal_trainer(settings)
+    return resident_steps(trainer, random_batch(trainer.description, settings["batch_size"]), settings["steps"])
 
 
 def inference(settings: Settings) -> Work:
     from octojax.policy.policy import sampler
 
-    trainer, state, batch = _octo_small(settings)
-    sample = sampler(trainer.blueprint, state.weights)
+    trainer = nominal_trainer(settings)
+    sample = sampler(trainer.blueprint, random_weights(trainer.blueprint.shapes))
+    batch = random_batch(trainer.description, 1)
 
     def work() -> None:
         chunk = np.asarray(sample(batch.observation, batch.task, np.ones((1, 7), bool), 0))

@@ -7,7 +7,7 @@ from typing import Any
 from benchmarks.bridge import workload
 from benchmarks.sides import Settings, Side, race
 
-_PARAMETERS = 27_042_060
+_SMALL = {"recipe": "octo-small", "parameters": 27_042_060}
 
 
 def _compare(
@@ -41,8 +41,8 @@ def loader(peer: str | None, augment: bool = True) -> dict[str, Any]:
 
 
 def train(peer: str | None) -> dict[str, Any]:
-    return _compare("train", {"batch_size": 4, "parameters": _PARAMETERS}, peer, rounds=5, samples=4, target=2)
+    return _compare("train", _SMALL | {"batch_size": 4, "steps": 1}, peer, rounds=5, samples=4, target=2)
 
 
 def inference(peer: str | None) -> dict[str, Any]:
-    return _compare("inference", {"batch_size": 1, "parameters": _PARAMETERS}, peer, rounds=30, samples=1, target=2)
+    return _compare("inference", _SMALL | {"batch_size": 1}, peer, rounds=30, samples=1, target=2)
