@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from benchmarks import endurance, formats, gpu, learning, planning, scale, serving, speed, writing
+from benchmarks import endurance, formats, gpu, learning, planning, policies, scale, serving, speed, writing
 from benchmarks.bridge import NoSampleError
 from octojax.recipes import RECIPES
 
@@ -31,6 +31,7 @@ BENCHMARKS: dict[str, Callable[[str | None], dict[str, Any]]] = {
     "demo": learning.demo,
     "spans": learning.spans,
     **{recipe: partial(learning.tiny, recipe) for recipe in RECIPES if recipe.endswith("-tiny")},
+    **{recipe: partial(policies.recipe, recipe) for recipe in policies.WORKLOADS},
     "gpu": gpu.gpu,
 }
 DEFAULT = ["loader", "train", "inference"]
@@ -48,7 +49,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as os.environ["OCTOJAX_CACHE"]:
         for name in [arguments.name] if arguments.name else DEFAULT:
             try:
-                results[name] = BENCHMARKS[name](arguments.lerobot if name == "video" else arguments.octo)
+                peer = arguments.lerobot if name in ("video", *policies.WORKLOADS) else arguments.octo
+                results[name] = BENCHMARKS[name](peer)
             except NoSampleError as error:
                 results[name] = {"skipped": {"reason": str(error)}}
             for row, figures in results[name].items():

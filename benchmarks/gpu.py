@@ -59,7 +59,9 @@ def _sides(folder: Path, peer: str | None, full: bool) -> dict[str, Side]:
     def learning(precision: str) -> Side:
         run = {"precision": precision, "data.language.encoder": None, "data.validation_share": 0}
         run |= sized(_LEARNER | {"steps": 400, "log_every": 50, "optimizer.warmup_steps": 50}, {"steps": 2})
-        return side("gpu_checks", "learning", {"recipe": sized("octo-small", "octo-tiny"), "data": world, "overrides": run})
+        return side(
+            "gpu_checks", "learning", {"recipe": sized("octo-small", "octo-tiny"), "data": world, "overrides": run}
+        )
 
     model, world = sized(_BASE, {"recipe": "octo-tiny"}), str(record(folder / "world", "gantry", sized(200, 4)))
     bridge.enlarge(bridge.made_up(folder / "sample", sized(_EPISODES, 2)), folder, shards=sized(16, 1))

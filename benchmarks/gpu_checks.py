@@ -70,7 +70,9 @@ def gradients(settings: Settings) -> Work:
     here = jax.devices()[0]
     cases = {"float32": (here, "float32", "highest"), "bfloat16": (here, "bfloat16", None)}
     with ThreadPoolExecutor() as threads:  # the compiler lets go of the interpreter
-        (loss, wanted), *others = threads.map(lambda x: on(*x), [(jax.devices("cpu")[0], "float32", None), *cases.values()])
+        (loss, wanted), *others = threads.map(
+            lambda x: on(*x), [(jax.devices("cpu")[0], "float32", None), *cases.values()]
+        )
     # A key's bias changes no softmax, so its gradient is rounding error alone.
     named = [name for name in wanted if not name.endswith(("key/bias", "heat/bias")) and wanted[name].any()]
     figures = {

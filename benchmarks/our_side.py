@@ -74,7 +74,9 @@ def nominal_trainer(settings: Settings, mesh: Any = None, **overrides: Any) -> A
     if settings.get("plain"):
         overrides |= {"precision": "float32", "accumulation": 1}
         _drop_shortcuts()
-    config = resolve(settings["recipe"], overrides={"batch_size": settings["batch_size"]} | overrides)
+    config = resolve(
+        settings["recipe"], overrides={"batch_size": settings["batch_size"]} | settings.get("overrides", {}) | overrides
+    )
     trainer = Trainer(config, nominal_description(config), mesh or make_mesh(config.mesh))
     assert trainer.blueprint.parameters == settings.get("parameters", trainer.blueprint.parameters)
     return trainer
@@ -117,7 +119,7 @@ def inference(settings: Settings) -> Work:
 
     def work() -> None:
         chunk = np.asarray(sample(batch.observation, batch.task, np.ones((1, 7), bool), 0))
-        assert chunk.shape == (1, 4, 7)
+        assert chunk.shape == (1, trainer.description.layout.horizon, 7)
         assert np.isfinite(chunk).all()
 
     return work

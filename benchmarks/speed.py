@@ -10,15 +10,9 @@ from benchmarks.sides import Settings, Side, race
 _SMALL = {"recipe": "octo-small", "parameters": 27_042_060}
 
 
-def _compare(
-    task: str, settings: Settings, peer: str | None, rounds: int, samples: int, target: float
-) -> dict[str, Any]:
-    sides = {"octojax": Side(sys.executable, "benchmarks.our_side", task, settings)}
-    if task != "loader":
-        sides["octojax, plain"] = sides["octojax"]._replace(settings=settings | {"plain": True})
-    if peer:
-        sides["Octo"] = Side(peer, "benchmarks.octo_side", task, settings)
-    seconds, result = race(sides, rounds), {}
+def beside(sides: dict[str, Side], peer: str, rounds: int, samples: int, target: float) -> dict[str, Any]:
+    """Each side's times, and ours as multiples of the speed of the side `peer` if it is there."""
+    seconds, result, ratio = race(sides, rounds), {}, f"times_{peer.lower()}"
     for name, times in seconds.items():
         median = statistics.median(times)
         result[name] = {
@@ -27,11 +21,22 @@ def _compare(
             "slowest": max(times),
             "samples_per_second": samples / median,
         }
-        if peer and name != "Octo":
-            result[name]["times_octo"] = statistics.median(seconds["Octo"]) / median
-    if peer:
-        result["octojax"] |= {"target": target, "met": result["octojax"]["times_octo"] >= target}
+        if peer in sides and name.startswith("octojax"):
+            result[name][ratio] = statistics.median(seconds[peer]) / median
+    if peer in sides:
+        result["octojax"] |= {"target": target, "met": result["octojax"][ratio] >= target}
     return result
+
+
+def _compare(
+    task: str, settings: Settings, peer: str | None, rounds: int, samples: int, target: float
+) -> dict[str, Any]:
+    sides = {"octojax": Side(sys.executable, "benchmarks.our_side", task, settings)}
+    if task != "loader":
+        sides["octojax, plain"] = sides["octojax"]._replace(settings=settings | {"plain": True})
+    if peer:
+        sides["Octo"] = Side(peer, "benchmarks.octo_side", task, settings)
+    return beside(sides, "Octo", rounds, samples, target)
 
 
 def loader(peer: str | None, augment: bool = True) -> dict[str, Any]:

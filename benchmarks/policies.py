@@ -1,0 +1,34 @@
+"""Each published recipe's train step and inference, beside lerobot's where it has the same model."""
+
+import sys
+from typing import Any
+
+from benchmarks.sides import Settings, Side
+from benchmarks.speed import beside
+
+_PUSH_T = {"data.cameras": {"primary": {"size": [84, 84]}}, "model.head.sampler": "ddim", "model.head.steps": 16}
+WORKLOADS: dict[str, Settings] = {
+    "act": {
+        "batch_size": 8,
+        "overrides": {"data.cameras": {"primary": {"size": [480, 640]}}, "model.decoder_depth": 1},
+        "parameters": 51_599_239,
+        "lerobot": True,
+    },
+    "diffusion-policy": {"batch_size": 16, "overrides": _PUSH_T, "parameters": 263_013_639, "lerobot": True},
+    "diffusion-policy-transformer": {"batch_size": 16, "overrides": _PUSH_T},
+}
+
+
+def recipe(name: str, peer: str | None) -> dict[str, Any]:
+    from octojax.sharding.devices import has_cpu_bfloat16
+
+    result, workload = {}, WORKLOADS[name] | {"recipe": name, "steps": 1}
+    for task, settings, rounds in ("train", workload, 3), ("inference", workload | {"batch_size": 1}, 7):
+        sides = {"octojax": Side(sys.executable, "benchmarks.our_side", task, settings)}
+        if peer and workload.get("lerobot"):
+            sides["lerobot"] = theirs = Side(peer, "benchmarks.lerobot_models", task, settings, {"HF_HUB_OFFLINE": "1"})
+            if has_cpu_bfloat16():  # elsewhere it is emulated
+                sides["lerobot, bfloat16"] = theirs._replace(settings=settings | {"bfloat16": True})
+        rows = beside(sides, "lerobot", rounds, settings["batch_size"], target=2)
+        result |= {f"{task}, {side}": figures for side, figures in rows.items()}
+    return result
