@@ -6,6 +6,7 @@ import optax
 from flax import nnx
 
 from octojax.codecs.normalizer import ACTION_RANGE
+from octojax.heads.choice import choose
 from octojax.heads.config import BinsConfig
 from octojax.heads.mlp import ResidualMlp
 from octojax.types import Guide
@@ -13,7 +14,7 @@ from octojax.types import Guide
 
 class BinsHead(nnx.Module):
     def __init__(self, config: BinsConfig, context: int, chunk: tuple[int, int], rngs: nnx.Rngs) -> None:
-        self.spacing = 2 * ACTION_RANGE / (config.bins - 1)
+        self.spacing, self.temperature = 2 * ACTION_RANGE / (config.bins - 1), config.temperature
         self.mlp = ResidualMlp(config, context, (*chunk, config.bins), rngs)
 
     def loss(self, context: jax.Array, actions: jax.Array, mask: jax.Array, keys: jax.Array) -> jax.Array:
@@ -21,6 +22,4 @@ class BinsHead(nnx.Module):
         return optax.softmax_cross_entropy_with_integer_labels(self.mlp(context), nearest.astype(int))
 
     def sample(self, context: jax.Array, mask: jax.Array, keys: jax.Array, guide: Guide | None = None) -> jax.Array:
-        logits = self.mlp(context)
-        # argmax would turn NaN logits into the lowest bin, which is a motion.
-        return jnp.where(jnp.isfinite(logits).all(-1), logits.argmax(-1) * self.spacing - ACTION_RANGE, jnp.nan)
+        return choose(self.mlp(context), keys, self.temperature) * self.spacing - ACTION_RANGE

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from octojax.schema import Record
 
@@ -15,9 +15,14 @@ class MlpConfig(Record):
 
     @property
     def learned(self) -> dict[str, Any]:
-        """What its weights depend on. The two regression losses learn the same thing, and samplers learn nothing."""
-        values = self.model_dump(exclude={"sampler", "steps"})
+        """What its weights mean. That is the same for the two regression losses, and for any sampler or regularizer."""
+        values = self.model_dump(exclude={"sampler", "steps", "temperature", "min_deviation", "kl_weight"})
         return values | {"kind": "l1"} if values["kind"] == "mse" else values
+
+    @property
+    def per_value(self) -> int:
+        """How many outputs its last layer has for each value of a chunk."""
+        return 1
 
 
 class DiffusionConfig(MlpConfig):
@@ -48,6 +53,36 @@ class RegressionConfig(MlpConfig):
 class BinsConfig(MlpConfig):
     kind: Literal["bins"] = "bins"
     bins: Annotated[int, Field(ge=2)] = 256
+    temperature: NonNegativeFloat = 0.0
+    """0 takes the likeliest bin of each value, and 1 draws each from its own distribution."""
+
+    @property
+    def per_value(self) -> int:
+        return self.bins
 
 
-HeadConfig = Annotated[DiffusionConfig | FlowConfig | RegressionConfig | BinsConfig, Field(discriminator="kind")]
+class MixtureConfig(MlpConfig):
+    kind: Literal["mixture"] = "mixture"
+    components: PositiveInt = 5
+    min_deviation: PositiveFloat = 0.01
+    """In normalized units. Without it, a value that is known exactly, as a gripper's is, has no best likelihood."""
+    temperature: NonNegativeFloat = 0.0
+    """Scales the noise about the drawn component's mean. The component itself is always drawn by its weight."""
+
+    @property
+    def per_value(self) -> int:
+        return 2 * self.components
+
+
+class CvaeConfig(MlpConfig):
+    kind: Literal["cvae"] = "cvae"
+    latent: PositiveInt = 32
+    kl_weight: NonNegativeFloat = 10.0
+    temperature: NonNegativeFloat = 0.0
+    """The latent's deviation at inference: 0 takes z = 0, and 1 samples the prior."""
+
+
+HeadConfig = Annotated[
+    DiffusionConfig | FlowConfig | RegressionConfig | BinsConfig | MixtureConfig | CvaeConfig,
+    Field(discriminator="kind"),
+]

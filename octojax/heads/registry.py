@@ -7,8 +7,10 @@ from flax import nnx
 from octojax.heads.base import Head
 from octojax.heads.bins import BinsHead
 from octojax.heads.config import HeadConfig
+from octojax.heads.cvae import CvaeHead
 from octojax.heads.diffusion import DiffusionHead
 from octojax.heads.flow import FlowHead
+from octojax.heads.mixture import MixtureHead
 from octojax.heads.regression import RegressionHead
 
 _HEADS: dict[str, Callable[..., Head]] = {
@@ -17,6 +19,8 @@ _HEADS: dict[str, Callable[..., Head]] = {
     "l1": RegressionHead,
     "mse": RegressionHead,
     "bins": BinsHead,
+    "mixture": MixtureHead,
+    "cvae": CvaeHead,
 }
 
 

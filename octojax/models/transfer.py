@@ -73,11 +73,12 @@ def matches(name: str, *patterns: str) -> bool:
 
 def head_meanings(side: Side, context: Sequence[Hashable] = ()) -> dict[str, Axis]:
     """For a head of `octojax.heads` under the name `head`. `context` labels its input, if that can change."""
-    outputs = itertools.product(side.chunk, range(getattr(side.config.head, "bins", 1)))
+    outputs = itertools.product(side.chunk, range(getattr(side.config.head, "per_value", 1)))
     return {
-        "head/*mlp/last/*": Axis(-1, list(outputs)),
+        "head/*mlp/last/*": Axis(-1, list(outputs)),  # after a mixture's weights
         "head/denoiser/mlp/first/kernel": Axis(0, [*context, *side.chunk]),  # after the time
-        "head/mlp/first/kernel": Axis(0, context),
+        "head/encoder/first/kernel": Axis(0, [*context, *side.chunk]),
+        "head/mlp/first/kernel": Axis(0, context),  # after any latent
     }
 
 
