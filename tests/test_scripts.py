@@ -93,6 +93,23 @@ def test_recording_cartpole(tmp_path):
     assert len(list(Path(folder).glob("*.tfrecord*"))) == 2
 
 
+@pytest.mark.slow
+def test_the_price_of_a_chunk(tmp_path):
+    script("train/chunk_price.py", tmp_path, "--demonstrations", 4, "--steps", 200, "--episodes", 3, "--seeds", 1)
+    returns = {name: found["0"][0] for name, found in json.loads((tmp_path / "returns.json").read_text()).items()}
+    assert returns["expert"] == 500
+    assert returns["1"] > returns["8"]
+    assert (tmp_path / "chunk_price.png").exists()
+
+
+@pytest.mark.slow
+def test_two_ways_round_an_obstacle(tmp_path):
+    sizes = "--starts", 2, "--steps", 1, "--episodes", 2, "--seeds", 1
+    rows = script("train/obstacle.py", tmp_path, *sizes, "--heads", "cvae").splitlines()[2:]
+    assert [row.split(" | ")[0] for row in rows] == ["| cvae", "| cvae, sampled"]
+    assert (tmp_path / "obstacle.png").exists()
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("data/robots/*.yaml")), ids=lambda path: path.name)
 def test_example_specs(path):
     assert load_robot(path).name == path.stem
