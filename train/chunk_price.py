@@ -30,7 +30,7 @@ parser.add_argument("--demonstrations", type=int, default=80)
 parser.add_argument("--steps", type=int, default=3000)
 parser.add_argument("--episodes", type=int, default=30)
 parser.add_argument("--seeds", type=int, default=10, help="how many MLPs to train")
-parser.add_argument("--raw", action="store_true", help="the MLP reads states in their own units, not standardized")
+parser.add_argument("--flax-init", action="store_true", help="start from Flax's initial weights, not PyTorch's")
 arguments = parser.parse_args()
 
 HORIZON, NOISES, PUBLISHED = 8, (0, 0.05), {1: 500, 2: 500, 4: 401, 8: 153}
@@ -46,7 +46,13 @@ optimizer = optax.adam(1e-3)
 
 
 def mlp(seed: int) -> nnx.Module:
-    linear = partial(nnx.Linear, rngs=nnx.Rngs(seed))
+    rngs = nnx.Rngs(seed)
+
+    def linear(inputs: int, outputs: int) -> nnx.Linear:
+        uniform = partial(jax.random.uniform, minval=-(inputs**-0.5), maxval=inputs**-0.5)
+        as_pytorch = {} if arguments.flax_init else {"kernel_init": uniform, "bias_init": uniform}
+        return nnx.Linear(inputs, outputs, rngs=rngs, **as_pytorch)
+
     return nnx.Sequential(linear(4, 128), nnx.relu, linear(128, 128), nnx.relu, linear(128, HORIZON))
 
 
@@ -67,10 +73,9 @@ def train(seed: int) -> Predict:
     weights = nnx.state(mlp(seed))
     moments = optimizer.init(weights)
     for batch in islice(octojax.batches("octo-tiny", data, seed=seed, overrides=settings), arguments.steps):
-        states, right = batch.observation.state[:, 0], body.action.decode(batch.actions).round()
-        states = body.state.decode(states) if arguments.raw else states
+        states, right = body.state.decode(batch.observation.state[:, 0]), body.action.decode(batch.actions).round()
         weights, moments = update(weights, moments, states, right[:, 0, :, 0], batch.action_mask[:, 0, :, 0])
-    return lambda states: np.asarray(forward(weights, states if arguments.raw else body.encode_state(states)))
+    return lambda states: np.asarray(forward(weights, states))
 
 
 def mean_return(predict: Predict, execution: Execution, noise: float, seed: int) -> float:

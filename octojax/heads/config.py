@@ -16,7 +16,7 @@ class MlpConfig(Record):
     @property
     def learned(self) -> dict[str, Any]:
         """What its weights mean. That is the same for the two regression losses, and for any sampler or regularizer."""
-        values = self.model_dump(exclude={"sampler", "steps", "temperature", "min_deviation", "kl_weight"})
+        values = self.model_dump(exclude={"sampler", "steps", "temperature", "min_deviation", "kl_weight", "dropout"})
         return values | {"kind": "l1"} if values["kind"] == "mse" else values
 
     @property
