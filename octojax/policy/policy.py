@@ -98,7 +98,7 @@ class Policy:
             instruction: what to do, in words.
             goal: the cameras' view of the finished task.
             robot: needed when the policy was trained on several.
-            seed: fixes a diffusion or flow head's noise. By default, the count of earlier calls.
+            seed: fixes the noise of a head that samples. By default, the count of earlier calls.
             grippers_open: for grippers that take relative commands, whether each was last told to open. Without
                 it, the chunk's first step always carries a command.
 
