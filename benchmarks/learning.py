@@ -33,7 +33,7 @@ def tiny(recipe: str, _: str | None) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         start, processor = time.perf_counter(), time.process_time()
         data = record(Path(folder, "data"), "gantry", 3000, ["place"], only=only)
-        policy = octojax.load(octojax.train(recipe, data, out=Path(folder, "run")))
+        policy = octojax.load(octojax.train(recipe, [data], out=Path(folder, "run")))
         rate = Rate.of(
             trial.success for trial in octojax.roll_out(policy, "tabletop", 200, env_args={"only": only}).trials
         )

@@ -22,13 +22,14 @@ WORKLOADS: dict[str, Settings] = {
 def recipe(name: str, peer: str | None) -> dict[str, Any]:
     from octojax.sharding.devices import has_cpu_bfloat16
 
-    result, workload = {}, WORKLOADS[name] | {"recipe": name, "steps": 1}
-    for task, settings, rounds in ("train", workload, 3), ("inference", workload | {"batch_size": 1}, 7):
+    result, workload = dict[str, Any](), WORKLOADS[name] | {"recipe": name, "steps": 1}
+    for task, size, rounds in ("train", workload["batch_size"], 3), ("inference", 1, 7):
+        settings = workload | {"batch_size": size}
         sides = {"octojax": Side(sys.executable, "benchmarks.our_side", task, settings)}
         if peer and workload.get("lerobot"):
             sides["lerobot"] = theirs = Side(peer, "benchmarks.lerobot_models", task, settings, {"HF_HUB_OFFLINE": "1"})
             if has_cpu_bfloat16():  # elsewhere it is emulated
                 sides["lerobot, bfloat16"] = theirs._replace(settings=settings | {"bfloat16": True})
-        rows = beside(sides, "lerobot", rounds, settings["batch_size"], target=2)
+        rows = beside(sides, "lerobot", rounds, size, target=2)
         result |= {f"{task}, {side}": figures for side, figures in rows.items()}
     return result

@@ -25,8 +25,7 @@ class MlpConfig(Record):
         return 1
 
 
-class DiffusionConfig(MlpConfig):
-    kind: Literal["diffusion"] = "diffusion"
+class DenoisingConfig(MlpConfig):
     guidable = True
     levels: PositiveInt = 20
     sampler: Literal["ddpm", "ddim"] = "ddpm"
@@ -38,6 +37,10 @@ class DiffusionConfig(MlpConfig):
         if self.steps is not None and (self.sampler != "ddim" or self.steps > self.levels):
             raise ValueError("steps needs sampler=ddim, and can be at most levels.")
         return self
+
+
+class DiffusionConfig(DenoisingConfig):
+    kind: Literal["diffusion"] = "diffusion"
 
 
 class FlowConfig(MlpConfig):

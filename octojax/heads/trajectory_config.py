@@ -4,11 +4,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from octojax.heads.config import DiffusionConfig
+from octojax.heads.config import DenoisingConfig
 
 
-class UNetConfig(DiffusionConfig):
-    kind: Literal["unet"] = "unet"  # type: ignore[assignment]
+class UNetConfig(DenoisingConfig):
+    kind: Literal["unet"] = "unet"
     levels: PositiveInt = 100
     width: PositiveInt = 512
     """The channels at full length. They double each time that the trajectory is halved."""
@@ -26,8 +26,8 @@ class UNetConfig(DiffusionConfig):
         return self
 
 
-class CausalConfig(DiffusionConfig):
-    kind: Literal["transformer"] = "transformer"  # type: ignore[assignment]
+class CausalConfig(DenoisingConfig):
+    kind: Literal["transformer"] = "transformer"
     levels: PositiveInt = 100
     width: Annotated[int, Field(ge=4, multiple_of=2)] = 256
     blocks: PositiveInt = 8

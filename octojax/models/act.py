@@ -88,8 +88,9 @@ class Act(nnx.Module):
     ) -> None:
         self.config, self.deterministic, width = config, False, config.width
         self.style = _StyleEncoder(config, layout, dtype, rngs)
-        self.backbone = ResNet(config.backbone, dtype=dtype, rngs=rngs) if layout.cameras else None
-        self.features = Dense(config.backbone.channels[-1], width, dtype=dtype, rngs=rngs) if layout.cameras else None
+        if layout.cameras:
+            self.backbone = ResNet(config.backbone, dtype=dtype, rngs=rngs)
+            self.features = Dense(config.backbone.channels[-1], width, dtype=dtype, rngs=rngs)
         self.latent = Dense(config.latent, width, rngs=rngs)
         self.state = Dense(layout.state_width, width, rngs=rngs) if layout.state_width else None
         self.positions = _embeddings(rngs, 1 + bool(layout.state_width), width)
@@ -103,10 +104,9 @@ class Act(nnx.Module):
         tokens = [self.latent(z[:, None]), *([self.state(_state(observation))] if self.state else [])]
         positions, valid = [self.positions[...]], [jnp.ones((len(z), len(tokens)), bool)]
         for name, frames in sorted(observation.images.items()):
-            assert self.backbone and self.features  # noqa: PT018
             grid = self.features(self.backbone(frames[:, 0]))
             tokens.append(grid.reshape(len(z), -1, grid.shape[-1]))
-            positions.append(_grid_positions(*grid.shape[1:]))
+            positions.append(jnp.asarray(_grid_positions(*grid.shape[1:])))
             valid.append(jnp.tile(observation.image_masks[name], (1, len(positions[-1]))))
 
         places, seen = jnp.concatenate(positions), jnp.concatenate(valid, axis=1)

@@ -13,6 +13,8 @@ from flax import nnx
 from octojax.codecs.text import pretrained_file
 from octojax.errors import OctojaxError
 
+_MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
+
 
 def read_weights(model: str, names: Mapping[str, str]) -> dict[str, np.ndarray]:
     """The tensors of `model.safetensors` that a pattern in `names` matches, renamed and with kernels in our layout."""
@@ -82,4 +84,4 @@ def batch_norm_names(theirs: str, ours: str) -> dict[str, str]:
 
 def imagenet_colours(frames: jax.Array) -> jax.Array:
     """uint8 RGB `[..., 3]` as ImageNet models expect it."""
-    return (frames / 255 - np.float32([0.485, 0.456, 0.406])) / np.float32([0.229, 0.224, 0.225])
+    return (frames / 255 - _MEAN) / _DEVIATION

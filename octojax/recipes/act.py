@@ -28,9 +28,18 @@ def published() -> Config:
 def tiny() -> Config:
     """ACT for one task of the built-in world, in minutes on a CPU."""
     backbone = ResNetConfig(channels=(16, 32, 48), blocks=1, stem="patches")
-    sizes = {"width": 48, "heads": 2, "mlp_width": 96, "encoder_depth": 1, "decoder_depth": 2, "style_depth": 1}
     return tiny_config(
-        model=ActConfig(backbone=backbone, latent=4, dropout=0, **sizes),
+        model=ActConfig(
+            backbone=backbone,
+            width=48,
+            heads=2,
+            mlp_width=96,
+            encoder_depth=1,
+            decoder_depth=2,
+            style_depth=1,
+            latent=4,
+            dropout=0,
+        ),
         data=DataConfig(cameras=TINY_CAMERAS, history=1, horizon=4, **SINGLE_TASK),
         execution=Execution(kind="ensemble"),
         steps=2000,

@@ -18,4 +18,4 @@ TINY_OPTIMIZER = OptimizerConfig(
 
 def tiny_config(**fields: Any) -> Config:
     shared = {"batch_size": 64, "save_every": 1000, "validate_every": 1000, "validation_frames": 512}
-    return Config(**shared | {"optimizer": TINY_OPTIMIZER} | fields)
+    return Config.model_validate(shared | {"optimizer": TINY_OPTIMIZER} | fields)
