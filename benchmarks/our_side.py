@@ -44,7 +44,7 @@ def random_weights(shapes: dict[str, Any]) -> dict[str, np.ndarray]:
 
     def draw(name: str, shape: tuple[int, ...]) -> np.ndarray:
         deviation = math.prod(shape[:-1]) ** -0.5 if name.endswith("kernel") else 0.02
-        return deviation * rng.standard_normal(shape, np.float32) + np.float32(name.endswith("scale"))
+        return deviation * rng.standard_normal(shape, np.float32) + np.float32(name.endswith(("scale", "variance")))
 
     return {name: draw(name, x.shape) for name, x in sorted(shapes.items())}
 
