@@ -1,6 +1,6 @@
 """ResNet with basic blocks (He et al., 2016), without its pooling and classifier."""
 
-from functools import partial, reduce
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,13 @@ _PATCH = 4
 
 def _norm(config: ResNetConfig, channels: int) -> GroupNorm | FrozenBatchNorm:
     return GroupNorm(channels, channels // GROUP) if config.norm == "group" else FrozenBatchNorm(channels)
+
+
+def _pooled(x: jax.Array, axis: int) -> jax.Array:
+    """The largest of each three along `axis`, at a stride of 2. `x` follows a ReLU, so zeros serve as padding."""
+    x = jnp.pad(x, [(0, size % 2 * (i == axis)) for i, size in enumerate(x.shape)])
+    even, odd = jnp.unstack(x.reshape(*x.shape[:axis], -1, 2, *x.shape[axis + 1 :]), axis=axis + 1)
+    return jnp.maximum(jnp.maximum(even, odd), shifts(odd, 3, 1, axis)[0])
 
 
 class _Block(nnx.Module):
@@ -60,9 +67,7 @@ class ResNet(Tower):
         """uint8 `[N, height, width, 3]` to features `[N, rows, columns, channels]`."""
         x = imagenet_colours(frames)
         if self.pooled:
-            x = nnx.relu(self.norm(self.stem(x)))
-            for axis in (1, 2):  # nothing is below zero, so zeros serve as the pooling's padding
-                x = reduce(jnp.maximum, shifts(x, 3, 2, axis))
+            x = _pooled(_pooled(nnx.relu(self.norm(self.stem(x))), axis=1), axis=2)
         else:
             if x.shape[1] % _PATCH or x.shape[2] % _PATCH:
                 raise OctojaxError(f"With stem=patches an image's sides are multiples of {_PATCH}, not {x.shape[1:3]}.")

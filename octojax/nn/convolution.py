@@ -11,7 +11,7 @@ from octojax import sharding
 from octojax.nn.products import product
 
 _convolution = partial(jax.lax.conv_general_dilated, dimension_numbers=("NHWC", "HWIO", "NHWC"))
-_FEW_POSITIONS = 8
+_FEW_POSITIONS = 2
 """Up to this many for each output channel, a CPU is quicker to copy the patches out and multiply once."""
 
 
@@ -64,11 +64,15 @@ def _centred(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
 
 
 def _gradients(stride: int, saved: tuple[jax.Array, jax.Array], g: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Inside a loop XLA has a quick kernel for one layout alone, and the barriers keep both gradients in that."""
+    """Inside a loop XLA has a quick kernel for one layout alone, and the barriers keep the convolutions in that."""
     (x, kernel), fixed, half = saved, jax.lax.optimization_barrier, len(saved[1]) // 2
     unread = [(size - 1) % stride for size in x.shape[1:3]]
     flipped = fixed(kernel[::-1, ::-1].swapaxes(2, 3))
     of_x = _convolution(g, flipped, (1, 1), [(half, half + n) for n in unread], lhs_dilation=(stride,) * 2)
+    if stride == 1:  # shifting one side by columns and the other by rows gives every tap from one product
+        columns, rows = (jnp.concatenate(shifts(y, len(kernel), 1, axis), -1) for y, axis in ((x, 2), (g, 1)))
+        taps = columns.reshape(-1, columns.shape[-1]).T @ rows.reshape(-1, rows.shape[-1])
+        return of_x, taps.reshape(len(kernel), x.shape[-1], len(kernel), -1).transpose(2, 0, 1, 3)[::-1]
     x, g = fixed((x.swapaxes(0, 3), g.transpose(1, 2, 0, 3)))
     of_kernel = _convolution(x, g, (1, 1), [(half, half - n) for n in unread], rhs_dilation=(stride,) * 2)
     return of_x, fixed(of_kernel).transpose(1, 2, 0, 3)

@@ -2,8 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-
-_LEVELS = 1 << 16
+import numpy as np
 
 
 class Dropout:
@@ -18,8 +17,14 @@ class Dropout:
             return x
         # The low numbers are left to `heads.base`, which draws a model's noise from the same keys.
         self.keys, keys = (jax.vmap(jax.random.fold_in, (0, None))(self.keys, (1 << 30) + n) for n in range(2))
-        # Making random bits costs a CPU about as much as the layer does, so each word of them serves two values.
-        words = jax.vmap(lambda key: jax.random.bits(key, ((x[0].size + 1) // 2,)))(keys)
-        levels = jnp.concatenate([words % _LEVELS, words // _LEVELS], axis=1)[:, : x[0].size].reshape(x.shape)
-        dropped = round(self.rate * _LEVELS)
-        return jnp.where(levels >= dropped, x / (1 - dropped / _LEVELS), 0)
+        bits = jax.vmap(_bits, (0, None))(keys, x[0].size).reshape(x.shape)
+        return jnp.where(bits >= np.uint32(self.rate * 2**32), x / (1 - self.rate), 0)
+
+
+def _bits(key: jax.Array, count: int) -> jax.Array:
+    """A keyed hash of each place, with Wellons's lowbias32 constants. JAX's own bits take a CPU ten times as long."""
+    start, salt = jax.random.bits(key, (2,))
+    x = start + jnp.arange(count, dtype=jnp.uint32)
+    x = (x ^ x >> 16) * np.uint32(0x7FEB352D)
+    x = (x ^ x >> 15 ^ salt) * np.uint32(0x846CA68B)
+    return x ^ x >> 16

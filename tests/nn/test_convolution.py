@@ -37,5 +37,6 @@ def test_dropout_keeps_the_mean_and_follows_each_rows_key():
     assert np.mean(first == 0) == pytest.approx(0.3, abs=0.01)
     assert first.mean() == pytest.approx(1, abs=0.02)
     assert np.mean((first == 0) & (second == 0)) == pytest.approx(0.09, abs=0.01)
+    assert np.mean((first[..., 1:] == 0) & (first[..., :-1] == 0)) == pytest.approx(0.09, abs=0.01)
     np.testing.assert_array_equal(jax.jit(twice)(keys[2:])[0], first[2:])
     assert Dropout(0.3, None)(x) is x
