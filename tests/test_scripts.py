@@ -9,8 +9,8 @@ import pytest
 
 import octojax
 from benchmarks import bridge as bridge_workload
-from benchmarks import scale
-from benchmarks.sides import Side, race
+from benchmarks import gpu, scale
+from benchmarks.sides import Side, race, relay
 from octojax.recipes import resolve
 from octojax.robot import load_robot
 from octojax.training.metrics import read_metrics
@@ -119,6 +119,36 @@ def test_the_loader_benchmark(bridge, tmp_path):
     bridge_workload.enlarge(bridge, tmp_path, shards=2)
     settings = {"data_dir": str(tmp_path), "batch_size": 2, "batches": 1, "augment": True}
     assert len(race({"ours": Side(sys.executable, "benchmarks.our_side", "loader", settings)}, rounds=3)["ours"]) == 3
+
+
+@pytest.mark.slow
+def test_the_gpu_benchmark_runs_on_a_cpu_and_claims_nothing(monkeypatch):
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    rows = gpu.gpu(None)
+    assert rows.pop("device")["platform"] == "cpu"
+    assert rows.keys() > {
+        "attention's errors",
+        "errors in bfloat16",
+        "learning",
+        "a step, plain",
+        "from files",
+        "predict",
+    }
+    assert all(row == {"measured": False} for row in rows.values())
+
+
+def test_a_relay_goes_on_without_a_side_that_fails_or_hangs(tmp_path):
+    (tmp_path / "runners.py").write_text(
+        "import time\nfrom benchmarks.sides import serve\n"
+        "def fails(_): raise ValueError\n"
+        "def hangs(_): time.sleep(600)\n"
+        "def works(_): return lambda: {'answer': 42}\n"
+        "serve(fails, hangs, works)"
+    )
+    path = {"PYTHONPATH": str(tmp_path)}
+    sides = {name: Side(sys.executable, "runners", name, {"rounds": 2}, path) for name in ("fails", "hangs", "works")}
+    found = relay(sides, patience=3)
+    assert {name: [each["answer"] for each in rounds] for name, rounds in found.items()} == {"works": [42, 42]}
 
 
 def test_the_scale_benchmark():

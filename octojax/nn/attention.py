@@ -14,6 +14,8 @@ from octojax.nn.dropout import Dropout
 Kernel = Literal["xla", "cudnn", "splash"]
 
 _TILE = 128
+_MULTIPLES = {"cudnn": 2, "splash": _TILE}
+"""Of the lengths that each fused kernel can differentiate."""
 _HIDDEN = -1e30
 
 
@@ -46,10 +48,10 @@ def attention(
     drop = drop or Dropout(0, None)
     if bias is not None or drop.keys is not None or (kernel := kernel or _best_kernel(query)) == "xla":
         return _xla(query, key, value, visible, valid, bias, drop)
-    # The fused kernels work on whole tiles. Padded keys are invalid, and padded queries are cut off again.
-    queries = query.shape[1]
-    query, key, value, valid = (_pad_to_tile(x) for x in (query, key, value, valid))
-    visible = np.pad(visible, [(0, -size % _TILE) for size in visible.shape], mode="edge")
+    # Padded keys are invalid, and padded queries are cut off again.
+    queries, multiple = query.shape[1], _MULTIPLES[kernel]
+    query, key, value, valid = (_pad(x, multiple) for x in (query, key, value, valid))
+    visible = np.pad(visible, [(0, -size % multiple) for size in visible.shape], mode="edge")
     fused: Callable[..., jax.Array] = partial({"cudnn": _cudnn, "splash": _splash}[kernel], visible)
     # Splash has no rule for the partitioner, and cuDNN's does not tie the rows of a mask to those of the queries.
     if free := set((mesh := jax.sharding.get_abstract_mesh()).axis_names) - set(mesh.manual_axes):
@@ -68,8 +70,8 @@ def _best_kernel(query: jax.Array) -> Kernel:
     return "cudnn" if sharding.platform() == "gpu" and sharding.has_cudnn() else "xla"
 
 
-def _pad_to_tile(x: jax.Array) -> jax.Array:
-    return jnp.pad(x, [(0, 0), (0, -x.shape[1] % _TILE)] + [(0, 0)] * (x.ndim - 2))
+def _pad(x: jax.Array, multiple: int) -> jax.Array:
+    return jnp.pad(x, [(0, 0), (0, -x.shape[1] % multiple)] + [(0, 0)] * (x.ndim - 2))
 
 
 def _query_runs(visible: np.ndarray) -> list[tuple[slice, slice]]:
@@ -105,7 +107,8 @@ def _xla(
 
 
 def _cudnn(visible: np.ndarray, query: jax.Array, key: jax.Array, value: jax.Array, valid: jax.Array) -> jax.Array:
-    mask = visible & valid[:, None, None, :]  # its gradient needs even lengths, which whole tiles have
+    mask = visible & valid[:, None, None, :]
+    mask |= ~mask.any(-1, keepdims=True)
     return jax.nn.dot_product_attention(query, key, value, mask=mask, scale=1.0, implementation="cudnn")
 
 
