@@ -40,7 +40,7 @@ def attention(settings: Settings) -> Work:
 
     def outputs(dtype: Any) -> Any:
         out, back = jax.vjp(
-            lambda *x: kernels.attention(*x, visible, jnp.asarray(valid)),
+            lambda q, k, v: kernels.attention(q, k, v, visible, jnp.asarray(valid)),
             *(x.astype(dtype) for x in (query / 8, key, value)),
         )
         # A product, so that the values which mean nothing must still be finite.
@@ -74,7 +74,7 @@ def gradients(settings: Settings) -> Work:
             lambda x: on(*x), [(jax.devices("cpu")[0], "float32", None), *cases.values()]
         )
     # A key's bias changes no softmax, so its gradient is rounding error alone.
-    named = [name for name in wanted if not name.endswith(("key/bias", "heat/bias")) and wanted[name].any()]
+    named = [name for name in wanted if not name.endswith("key/bias") and wanted[name].any()]
     figures = {
         case: {
             "loss": abs(its_loss / loss - 1),

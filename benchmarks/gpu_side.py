@@ -89,7 +89,7 @@ def predict(settings: Settings) -> Work:
     history = [{"image_0": first, "image_1": second, "state": np.zeros(7)} for first, second in frames]
 
     def call() -> None:
-        assert np.shape(policy.predict(history, INSTRUCTION.format(0))) == (4, 7)
+        assert np.asarray(policy.predict(history, INSTRUCTION.format(0))).shape == (4, 7)
 
     call()
     return lambda: {"each": _times(call, settings["calls"], warm_up=20)}

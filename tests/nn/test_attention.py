@@ -70,6 +70,22 @@ def test_cudnn_agrees_with_xla(case, on_mesh):
         np.testing.assert_allclose(found, expected, atol=0.03 * np.abs(expected).max())
 
 
+def test_cudnn_is_given_even_lengths_and_a_key_for_every_query(case, monkeypatch):
+    (inputs, visible, valid), dense = case, jax.nn.dot_product_attention
+    inputs, visible, valid = [x[:, :-1] for x in inputs], visible[:-1, :-1], valid[:, :-1].copy()
+    valid[1, :8] = False
+
+    def stand_in(*inputs, mask, scale, implementation):
+        assert mask.shape[2:] == (290, 290)
+        assert mask.any(-1).all()
+        return dense(*inputs, mask=mask, scale=scale)
+
+    monkeypatch.setattr(jax.nn, "dot_product_attention", stand_in)
+    found, wanted = (np.asarray(attention(*inputs, visible, jnp.asarray(valid), kernel=k)) for k in ("cudnn", "xla"))
+    sees = (visible & valid[:, None]).any(-1)
+    np.testing.assert_allclose(found[sees], wanted[sees], atol=2e-5)
+
+
 def test_the_splash_gradient_lowers_for_a_tpu_mesh(case):
     inputs, visible, valid = case
     gradient = jax.jit(jax.grad(lambda q, k, v, valid: attention(q, k, v, visible, valid).sum()))
