@@ -12,6 +12,7 @@ from octojax.models.config import ModelConfig
 from octojax.models.diffusion_policy import build_diffusion_policy, diffusion_policy_meanings
 from octojax.models.octo import Octo
 from octojax.models.octo_transfer import carry_octo
+from octojax.models.rt1 import Rt1, rt1_meanings
 from octojax.models.transfer import Carried, Side, carry
 from octojax.nn.weights import Blueprint, Weights
 from octojax.types import Layout
@@ -26,6 +27,7 @@ _FAMILIES = {
     "octo": _Family(Octo, carry_octo),
     "act": _Family(Act, partial(carry, act_meanings)),
     "diffusion-policy": _Family(build_diffusion_policy, partial(carry, diffusion_policy_meanings)),
+    "rt1": _Family(Rt1, partial(carry, rt1_meanings)),
 }
 
 

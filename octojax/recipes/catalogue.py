@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from octojax.recipes import act, diffusion_policy, octo
+from octojax.recipes import act, diffusion_policy, octo, rt1
 from octojax.training.config import Config
 
 RECIPES: dict[str, Callable[[], Config]] = {
@@ -15,4 +15,8 @@ RECIPES: dict[str, Callable[[], Config]] = {
     "diffusion-policy": diffusion_policy.unet,
     "diffusion-policy-transformer-tiny": diffusion_policy.transformer_tiny,
     "diffusion-policy-transformer": diffusion_policy.transformer,
+    "rt1-tiny": rt1.tiny,
+    "rt1": rt1.published,
+    "rt1-x-tiny": rt1.open_x_tiny,
+    "rt1-x": rt1.open_x,
 }

@@ -7,5 +7,6 @@ from pydantic import Field
 from octojax.models.config.act import ActConfig
 from octojax.models.config.diffusion_policy import DiffusionPolicyConfig
 from octojax.models.config.octo import OctoConfig
+from octojax.models.config.rt1 import Rt1Config
 
-ModelConfig = Annotated[OctoConfig | ActConfig | DiffusionPolicyConfig, Field(discriminator="family")]
+ModelConfig = Annotated[OctoConfig | ActConfig | DiffusionPolicyConfig | Rt1Config, Field(discriminator="family")]
