@@ -74,6 +74,15 @@ def test_the_comparison_of_executors(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_paraphrase_experiment(small_t5, tmp_path):
+    sizes = "--demonstrations", 3, "--steps", 1, "--scenes", 1
+    rows = script("train/paraphrases.py", tmp_path, "--encoder", small_t5, *sizes).splitlines()[2:]
+    assert [row.count("0/1 (") for row in rows] == [2] * 7 + [0]
+    assert rows[-1].count("0/6 (") == 2
+    assert (tmp_path / "paraphrases.png").stat().st_size
+
+
+@pytest.mark.slow
 def test_meta_world_from_recording_to_rollouts(renderer, tmp_path):
     script("data/record_metaworld.py", tmp_path / "data", "--episodes", 2, "--tasks", "reach")
     sizes = "--steps", 1, "--episodes", 2, "--max-steps", 5

@@ -7,6 +7,7 @@ An action's token holds nothing but its position, so one pass decodes them all.
 """
 
 import itertools
+import math
 import os
 from functools import partial
 
@@ -21,12 +22,12 @@ from octojax import sharding
 from octojax.errors import OctojaxError
 from octojax.models.base import keep, masked
 from octojax.models.config.rt1 import Rt1Config
+from octojax.models.efficientnet import EfficientNet, Film
 from octojax.models.transfer import Axis, Side
 from octojax.nn.dropout import Dropout
-from octojax.nn.efficientnet import EfficientNet, Film
 from octojax.nn.multihead import MultiHead
 from octojax.nn.products import Dense
-from octojax.nn.stacking import Stacking
+from octojax.nn.stacking import Stack
 from octojax.nn.token_learner import TokenLearner
 from octojax.nn.towers import imagenet_colours
 from octojax.types import Batch, Guide, Layout, Observation, Task, Term
@@ -44,11 +45,9 @@ def _positions(rngs: nnx.Rngs, *shape: int) -> nnx.Param[jax.Array]:
 
 class _Camera(nnx.Module):
     def __init__(self, config: Rt1Config, history: int, condition: int, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        net, width = config.tower, config.token_width
-        self.tower = EfficientNet(
-            net.stem, net.stages, net.features, condition, net.stochastic_depth, net.weights, dtype=dtype, rngs=rngs
-        )
-        self.narrow = Dense(net.features, width, use_bias=False, dtype=dtype, rngs=rngs)
+        width = config.token_width
+        self.backbone = EfficientNet(config.backbone, condition, dtype=dtype, rngs=rngs)
+        self.narrow = Dense(config.backbone.features, width, use_bias=False, dtype=dtype, rngs=rngs)
         self.film = Film(condition, width, rngs) if condition else None
         self.learner = TokenLearner(
             width, config.learner_width, config.tokens, config.coordinates, dtype=dtype, rngs=rngs
@@ -60,7 +59,7 @@ class _Camera(nnx.Module):
         """uint8 `[B, T, height, width, 3]`, `[B, condition]` and `[B, T]` to `[B, T, tokens, width]`."""
         size, history, *image = frames.shape
         x, sentence = imagenet_colours(frames.reshape(-1, *image)), sentence.repeat(history, axis=0)
-        x = self.narrow(self.tower(x, sentence, None if keys is None else keys.ravel()))
+        x = self.narrow(self.backbone(x, sentence, None if keys is None else keys.ravel()))
         tokens = self.linear(self.learner(x if self.film is None else self.film.modulate(x, sentence)))
         return tokens.reshape(size, *self.positions.shape) + self.positions[...]
 
@@ -93,7 +92,7 @@ class _Layer(nnx.Module):
         self.attention = MultiHead(width, config.heads, config.head_size, dtype=dtype, rngs=rngs)
         self.mlp = _SwiGlu(width, dtype, rngs) if gated else Dense(width, width, dtype=dtype, rngs=rngs)
 
-    def __call__(self, x: jax.Array, valid: jax.Array, visible: np.ndarray, drop: Dropout) -> jax.Array:
+    def __call__(self, x: jax.Array, drop: Dropout, valid: jax.Array, visible: np.ndarray) -> jax.Array:
         """Of `[B, N, width]`, the first K are keys and the last Q come back, where `visible` is `[Q, K]`."""
         y, (queries, keys) = self.attention_norm(x), visible.shape
         x = x[:, -queries:] + self.attention(y[:, -queries:], y[:, :keys], y[:, :keys], valid, drop, visible)
@@ -102,22 +101,12 @@ class _Layer(nnx.Module):
 
 class _Transformer(nnx.Module):
     def __init__(self, config: Rt1Config, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        self.layers = nnx.List([_Layer(config, dtype, rngs) for _ in range(config.depth)])
-        self.stacking, self.dropout = Stacking(), config.dropout
+        self.stack = Stack([_Layer(config, dtype, rngs) for _ in range(config.depth - 1)])
+        self.last = _Layer(config, dtype, rngs)
 
-    @property
-    def stacked(self) -> list[_Layer]:
-        return list(self.layers)[:-1]
-
-    def __call__(self, x: jax.Array, valid: jax.Array, visible: np.ndarray, keys: jax.Array | None) -> jax.Array:
+    def __call__(self, x: jax.Array, drop: Dropout, valid: jax.Array, visible: np.ndarray) -> jax.Array:
         """`[B, N, width]`, `[B, K]` and `[N, K]` to the last N - K positions, which are no keys."""
-
-        def apply(layer: _Layer, carry: tuple[jax.Array, jax.Array | None]) -> tuple[jax.Array, jax.Array | None]:
-            drop = Dropout(self.dropout, carry[1])
-            return layer(carry[0], valid, visible, drop), drop.keys
-
-        x, keys = self.stacking.run(self.stacked, apply, (x, keys if self.dropout else None))
-        return self.layers[-1](x, valid, visible[valid.shape[1] :], Dropout(self.dropout, keys))
+        return self.last(self.stack(x, drop, valid, visible), drop, valid, visible[valid.shape[1] :])
 
 
 class Rt1(nnx.Module):
@@ -126,44 +115,51 @@ class Rt1(nnx.Module):
     ) -> None:
         if not layout.cameras:
             raise OctojaxError("RT-1 needs a camera, and the data has none of those in data.cameras.")
-        self.deterministic, self.spacing = False, 2 / (config.bins - 1)
+        self.dropout, self.deterministic, self.spacing = config.dropout, False, 2 / (config.bins - 1)
         self.chunk = layout.horizon, layout.action_width
-        self.condition = (text_width or config.width) if layout.prompt_length else 0
-        learns_words = self.condition and not text_width
+        self.reads_language = layout.prompt_length > 0
+        condition, learns_words = (
+            (text_width or config.width) * self.reads_language,
+            self.reads_language and not text_width,
+        )
         self.words = nnx.Embed(layout.vocabulary, config.width, rngs=rngs) if learns_words else None
         self.cameras = nnx.Dict(
-            {name: _Camera(config, layout.history, self.condition, dtype, rngs) for name in sorted(layout.cameras)}
+            {name: _Camera(config, layout.history, condition, dtype, rngs) for name in sorted(layout.cameras)}
         )
         self.state = _State(layout, config.width, rngs) if layout.state_width else None
-        self.readout = _positions(rngs, layout.history * layout.horizon * layout.action_width, config.width)
+        self.readout = _positions(rngs, layout.history * math.prod(self.chunk), config.width)
         self.transformer = _Transformer(config, dtype, rngs)
         self.head = Dense(config.width, config.bins, dtype=jnp.float32, rngs=rngs)
 
-    def logits(self, observation: Observation, task: Task, start: int, keys: jax.Array | None = None) -> jax.Array:
-        """`[B, T - start, H, A, bins]` for the steps from `start` on. Without `keys` `[B]` nothing is dropped."""
-        steps = observation.step_mask
-        (size, history), sensors = steps.shape, []
-        sentence = jnp.zeros((size, 0))
-        if self.condition:
+    def _sense(self, observation: Observation, task: Task, keys: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+        """Tokens `[B, T, n, width]` and their validity `[B, T, n]`."""
+        steps, sensors = observation.step_mask, []
+        sentence = jnp.zeros((len(steps), 0))
+        if self.reads_language:
             words = task.embeddings if self.words is None else self.words(task.tokens)
             sentence = sentence_embedding(words, task.token_mask) * float(os.environ.get("SENT", 8))
         if self.state is not None:
             mask = observation.state_mask & steps[..., None]
             sensors.append((self.state(observation.state, mask), mask.any(-1)))
-        split = jax.vmap(partial(jax.random.split, num=(1 + len(self.cameras), history)), out_axes=1)
-        own, *by_camera = [None] * (1 + len(self.cameras)) if keys is None else split(keys)
-        for (name, camera), frame_keys in zip(sorted(self.cameras.items()), by_camera, strict=True):
-            shown = observation.image_masks[name] & steps
-            sensors.append((camera(keep(shown, observation.images[name]), sentence, frame_keys), shown))
+        for number, (name, camera) in enumerate(sorted(self.cameras.items())):
+            shown, own = observation.image_masks[name] & steps, None if keys is None else keys[:, number]
+            sensors.append((camera(keep(shown, observation.images[name]), sentence, own), shown))
+        valid = [shown[..., None].repeat(tokens.shape[2], axis=2) for tokens, shown in sensors]
+        return jnp.concatenate([tokens for tokens, _ in sensors], axis=2), jnp.concatenate(valid, axis=2)
 
-        tokens = jnp.concatenate([tokens for tokens, _ in sensors], axis=2)
-        valid = jnp.concatenate([shown[..., None].repeat(x.shape[2], -1) for x, shown in sensors], axis=2)
-        sensed, asked = tokens.shape[2], len(self.readout) // history
-        queries = self.readout[start * asked :]
-        x = jnp.concatenate([tokens.reshape(size, history * sensed, -1), queries[None].repeat(size, axis=0)], axis=1)
+    def logits(self, observation: Observation, task: Task, start: int = 0, keys: jax.Array | None = None) -> jax.Array:
+        """`[B, T - start, H, A, bins]` for the steps from `start` on. Without `keys` `[B]` nothing is dropped."""
+        (size, history), frame_keys = observation.step_mask.shape, None
+        if keys is not None:
+            several = jax.vmap(partial(jax.random.split, num=(1 + len(self.cameras), history)))(keys)
+            keys, frame_keys = several[:, 0, 0], several[:, 1:]
+        tokens, valid = self._sense(observation, task, frame_keys)
+        sensed, asked = tokens.shape[2], math.prod(self.chunk)
+        queries = self.readout[None, start * asked :].repeat(size, axis=0)
+        x = jnp.concatenate([tokens.reshape(size, history * sensed, -1), queries], axis=1)
         last_seen = np.r_[: history * sensed, (np.arange(start, history).repeat(asked) + 1) * sensed - 1]
         visible = np.arange(history * sensed) <= last_seen[:, None]
-        x = self.transformer(x, valid.reshape(size, -1), visible, None if own is None else own[:, 0])
+        x = self.transformer(x, Dropout(self.dropout, keys), valid.reshape(size, -1), visible)
         return self.head(x).reshape(size, history - start, *self.chunk, -1)
 
     def loss(self, batch: Batch, keys: jax.Array) -> dict[str, Term]:

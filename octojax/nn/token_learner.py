@@ -29,4 +29,5 @@ class TokenLearner(nnx.Module):
             return maps @ x
         grid = np.mgrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j].reshape(2, -1).T
         import os
+
         return maps @ x + self.place(maps @ grid * float(os.environ.get("PLACE", 2)))

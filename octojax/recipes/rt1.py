@@ -53,7 +53,7 @@ def tiny() -> Config:
             heads=4,
             head_size=16,
             dropout=0,
-            tower=EfficientNetConfig(weights=None, stem=16, stages=stages, features=24, stochastic_depth=0),
+            backbone=EfficientNetConfig(pretrained=None, stem=16, stages=stages, features=24, stochastic_depth=0),
             token_width=24,
             tokens=4,
             learner_width=16,

@@ -13,6 +13,9 @@ _OCTO = {"model.width": 24, "model.depth": 2, "model.mlp_width": 32, "model.head
 _OCTO |= {"model.stem": {"features": (32, 32, 32, 32), "width": 16, "groups": 4}}
 _ACT = {"model.width": 16, "model.mlp_width": 32, "model.encoder_depth": 1, "model.decoder_depth": 2}
 _ACT |= {"model.style_depth": 1, "data.horizon": 6}
+_RT1 = {"model.width": 24, "model.depth": 2, "model.head_size": 4, "model.token_width": 16, "model.learner_width": 8}
+_RT1 |= {"model.backbone": {"pretrained": None, "stem": 8, "features": 16}}
+_RT1 |= {"model.backbone.stages": [{"channels": 8, "blocks": 2, "stride": 2, "expansion": 2}]}
 
 SHRUNK = {
     "octo-small": _OCTO,
@@ -20,6 +23,8 @@ SHRUNK = {
     "act": _RESNET | _ACT,
     "diffusion-policy": _RESNET | {"model.head.width": 16, "model.head.blocks": 1},
     "diffusion-policy-transformer": _RESNET | {"model.head.width": 16, "model.head.blocks": 2},
+    "rt1": _RT1,
+    "rt1-x": _RT1,
 }
 _INPUTS = {
     "state": {"data.state": True},

@@ -20,7 +20,7 @@ class StageConfig(Record):
 class EfficientNetConfig(Record):
     """The defaults are B3's."""
 
-    weights: str | None = "timm/efficientnet_b3.ra2_in1k"
+    pretrained: str | None = "timm/efficientnet_b3.ra2_in1k"
     """A timm model on the Hub or in a folder. Random weights have no batch statistics, and get GroupNorm instead."""
     stem: PositiveInt = 40
     stages: Annotated[tuple[StageConfig, ...], Field(min_length=1)] = (
@@ -47,7 +47,7 @@ class Rt1Config(Family):
     head_size: PositiveInt = 128
     feed_forward: Literal["linear", "swiglu"] = "linear"
     dropout: DropRate = 0.1
-    tower: EfficientNetConfig = EfficientNetConfig()
+    backbone: EfficientNetConfig = EfficientNetConfig()
     token_width: PositiveInt = 512
     tokens: PositiveInt = 8
     """How many TokenLearner makes of each frame."""

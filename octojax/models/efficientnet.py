@@ -1,10 +1,8 @@
 """EfficientNet (Tan and Le, 2019), with a FiLM layer (Perez et al., 2018) after each block as in RT-1."""
 
 import dataclasses
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -13,26 +11,15 @@ from flax import nnx
 from jax.typing import DTypeLike
 
 from octojax import sharding
+from octojax.models.config.rt1 import EfficientNetConfig, StageConfig
 from octojax.nn.convolution import Conv
 from octojax.nn.depthwise import Depthwise
+from octojax.nn.norms import GroupNorm
 from octojax.nn.products import Dense
 from octojax.nn.stacking import Stacking
 from octojax.nn.towers import FrozenBatchNorm, Tower, batch_norm_names
 
 _Norm = Callable[[int], Callable[[jax.Array], jax.Array]]
-
-
-class Stage(Protocol):
-    @property
-    def channels(self) -> int: ...
-    @property
-    def blocks(self) -> int: ...
-    @property
-    def side(self) -> int: ...
-    @property
-    def stride(self) -> int: ...
-    @property
-    def expansion(self) -> int: ...
 
 
 class Film(Dense):
@@ -47,24 +34,12 @@ class Film(Dense):
         return (x * (1 + gain) + offset).astype(x.dtype)
 
 
-class _ImageNorm(nnx.Module):
-    """GroupNorm with one group."""
-
-    def __init__(self, channels: int) -> None:
-        self.scale, self.bias = nnx.Param(jnp.ones(channels)), nnx.Param(jnp.zeros(channels))
-
-    def __call__(self, x: jax.Array) -> jax.Array:
-        flat = jax.nn.standardize(x.reshape(len(x), -1).astype(jnp.float32))
-        return (flat.reshape(x.shape) * self.scale[...] + self.bias[...]).astype(x.dtype)
-
-
 class _Excitation(nnx.Module):
     """Squeeze and excitation (Hu et al., 2018). The kernels are those of 1x1 convolutions."""
 
     def __init__(self, channels: int, hidden: int, rngs: nnx.Rngs) -> None:
-        self.reduce, self.expand = (
-            nnx.LinearGeneral((1, 1, a), b, axis=(1, 2, 3), rngs=rngs) for a, b in [(channels, hidden), (hidden, channels)]
-        )
+        linear = partial(nnx.LinearGeneral, axis=(1, 2, 3), rngs=rngs)
+        self.reduce, self.expand = linear((1, 1, channels), hidden), linear((1, 1, hidden), channels)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         hidden = nnx.swish(self.reduce(x.mean((1, 2), jnp.float32, keepdims=True)))
@@ -75,7 +50,14 @@ class _Block(nnx.Module):
     """An inverted bottleneck (MBConv)."""
 
     def __init__(
-        self, inputs: int, stage: Stage, stride: int, condition: int, norm: _Norm, dtype: DTypeLike, rngs: nnx.Rngs
+        self,
+        inputs: int,
+        stage: StageConfig,
+        stride: int,
+        condition: int,
+        norm: _Norm,
+        dtype: DTypeLike,
+        rngs: nnx.Rngs,
     ) -> None:
         inner, pointwise = inputs * stage.expansion, partial(Conv, side=1, dtype=dtype, rngs=rngs)
         self.expand = nnx.Sequential(pointwise(inputs, inner), norm(inner)) if stage.expansion > 1 else None
@@ -115,25 +97,16 @@ class EfficientNet(Tower):
         **_unit("conv_head", "bn2", "top"),
     }
 
-    def __init__(
-        self,
-        stem: int,
-        stages: Sequence[Stage],
-        features: int,
-        condition: int,
-        stochastic_depth: float,
-        source: str | None,
-        *,
-        dtype: DTypeLike,
-        rngs: nnx.Rngs,
-    ) -> None:
-        self.source, self.stochastic_depth, self.stacking = source, stochastic_depth, Stacking()
-        norm: _Norm = partial(FrozenBatchNorm, learns=True) if source or os.environ.get("NONORM") else _ImageNorm
-        self.stem, channels = nnx.Sequential(Conv(3, stem, 3, 2, dtype=dtype, rngs=rngs), norm(stem)), stem
+    def __init__(self, config: EfficientNetConfig, condition: int, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        self.source, self.stochastic_depth, self.stacking = config.pretrained, config.stochastic_depth, Stacking()
+        norm: _Norm = partial(FrozenBatchNorm, learns=True) if self.source else partial(GroupNorm, groups=1)
+        channels, features = config.stem, config.features
+        self.stem = nnx.Sequential(Conv(3, channels, 3, 2, dtype=dtype, rngs=rngs), norm(channels))
         self.stages = nnx.List[nnx.List[_Block]]()
-        for stage in stages:
+        for stage in config.stages:
             starts = [(channels, stage.stride), *[(stage.channels, 1)] * (stage.blocks - 1)]
-            self.stages.append(nnx.List([_Block(n, stage, stride, condition, norm, dtype, rngs) for n, stride in starts]))
+            blocks = [_Block(inputs, stage, stride, condition, norm, dtype, rngs) for inputs, stride in starts]
+            self.stages.append(nnx.List(blocks))
             channels = stage.channels
         self.top = nnx.Sequential(Conv(channels, features, 1, dtype=dtype, rngs=rngs), norm(features))
 
