@@ -46,7 +46,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("out", type=Path, help="run again, it reuses the data and the policies")
 parser.add_argument("--encoder", default="sentence-transformers/all-MiniLM-L6-v2")
 parser.add_argument("--demonstrations", type=int, default=3000)
-parser.add_argument("--steps", type=int, default=5000)
+parser.add_argument("--steps", type=int, default=4000)
 parser.add_argument("--scenes", type=int, default=100, help="for each phrasing")
 arguments = parser.parse_args()
 

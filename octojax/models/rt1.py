@@ -8,7 +8,6 @@ An action's token holds nothing but its position, so one pass decodes them all.
 
 import itertools
 import math
-import os
 from functools import partial
 
 import jax
@@ -40,7 +39,7 @@ def sentence_embedding(words: jax.Array, mask: jax.Array) -> jax.Array:
 
 
 def _positions(rngs: nnx.Rngs, *shape: int) -> nnx.Param[jax.Array]:
-    return nnx.Param(float(os.environ.get("POS", 0.5)) * jax.random.normal(rngs.params(), shape))
+    return nnx.Param(0.5 * jax.random.normal(rngs.params(), shape))
 
 
 class _Camera(nnx.Module):
@@ -117,7 +116,7 @@ class Rt1(nnx.Module):
             raise OctojaxError("RT-1 needs a camera, and the data has none of those in data.cameras.")
         self.dropout, self.deterministic, self.spacing = config.dropout, False, 2 / (config.bins - 1)
         self.chunk = layout.horizon, layout.action_width
-        self.reads_language = layout.prompt_length > 0
+        self.reads_language, self.sentence_scale = layout.prompt_length > 0, config.sentence_scale
         condition, learns_words = (
             (text_width or config.width) * self.reads_language,
             self.reads_language and not text_width,
@@ -137,7 +136,7 @@ class Rt1(nnx.Module):
         sentence = jnp.zeros((len(steps), 0))
         if self.reads_language:
             words = task.embeddings if self.words is None else self.words(task.tokens)
-            sentence = sentence_embedding(words, task.token_mask) * float(os.environ.get("SENT", 8))
+            sentence = self.sentence_scale * sentence_embedding(words, task.token_mask)
         if self.state is not None:
             mask = observation.state_mask & steps[..., None]
             sensors.append((self.state(observation.state, mask), mask.any(-1)))

@@ -27,7 +27,5 @@ class TokenLearner(nnx.Module):
         maps = nnx.softmax(self.maps(nnx.gelu(self.hidden(self.norm(x)))).astype(jnp.float32).swapaxes(1, 2))
         if self.place is None:
             return maps @ x
-        grid = np.mgrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j].reshape(2, -1).T
-        import os
-
-        return maps @ x + self.place(maps @ grid * float(os.environ.get("PLACE", 2)))
+        grid = np.mgrid[-2 : 2 : height * 1j, -2 : 2 : width * 1j].reshape(2, -1).T  # as large as the features
+        return maps @ x + self.place(maps @ grid)

@@ -54,6 +54,7 @@ def tiny() -> Config:
             head_size=16,
             dropout=0,
             backbone=EfficientNetConfig(pretrained=None, stem=16, stages=stages, features=24, stochastic_depth=0),
+            sentence_scale=8,
             token_width=24,
             tokens=4,
             learner_width=16,
@@ -64,7 +65,7 @@ def tiny() -> Config:
         optimizer=OptimizerConfig(
             learning_rate=3e-3, schedule="linear", warmup_steps=100, betas=(0.9, 0.95), weight_decay=0.01
         ),
-        steps=7000,
+        steps=4000,
         batch_size=32,
         save_every=1000,
         validate_every=1000,
@@ -75,4 +76,6 @@ def tiny() -> Config:
 def open_x_tiny() -> Config:
     """RT-1-X for the built-in world: minutes on a CPU, and no download."""
     config = tiny()
-    return config.model_copy(update={"model": config.model.model_copy(update={"feed_forward": "swiglu"})})
+    model = {"depth": 2, "head_size": 32, "heads": 2, "feed_forward": "swiglu", "tokens": 6, "bins": 31}
+    data = config.data.model_copy(update={"history": 3})
+    return config.model_copy(update={"model": config.model.model_copy(update=model), "data": data})

@@ -21,7 +21,7 @@ def test_a_sentence_is_the_mean_of_its_words_at_unit_length():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "parameters"), [("rt1", 0), ("rt1-x", 0)])
+@pytest.mark.parametrize(("name", "parameters"), [("rt1", 34_053_016), ("rt1-x", 55_810_776)])
 def test_published_sizes(name, parameters):
     assert nominal_description(resolve(name)).blueprint("float32").parameters == parameters
 
@@ -68,11 +68,9 @@ def test_actions_go_to_the_nearest_bin_and_come_back_as_its_centre(case):
 def test_fine_tuning_keeps_the_tokens_of_slots_that_both_robots_have(mode, pretrained, recordings, tmp_path):
     settings = QUICK | {"finetune.mode": mode, "data.history": 3}
     tuned = Checkpoint.find(octojax.finetune(pretrained, recordings["scara"], out=tmp_path, overrides=settings))
-    sides = Checkpoint.find(pretrained), tuned
-    assert "gripper" in sides[0].description.layout.action_slots[-1].name
-    assert tuned.description.layout.action_width > 4
-    old, new = (side.arrays("weights") for side in sides)
-    np.testing.assert_allclose(new["readout"].reshape(3, -1, 64)[:2, :4], old["readout"].reshape(2, 4, 64), atol=1e-4)
+    old, new = Checkpoint.find(pretrained).arrays("weights"), tuned.arrays("weights")
+    gaps = np.abs(new["readout"].reshape(3, 4, -1)[:2] - old["readout"].reshape(2, 4, -1)).max((0, 2))
+    assert (gaps < 1e-4).tolist() == [False, False, False, True]  # joints are not positions, and both have a gripper
     moved = {name: (new[name] != old[name]).any() for name in ("head/kernel", "cameras/primary/narrow/kernel")}
     assert list(moved.values()) == [True, mode == "full"]
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from octojax.models.config.base import DropRate, Family
 from octojax.schema import Record
@@ -48,6 +48,8 @@ class Rt1Config(Family):
     feed_forward: Literal["linear", "swiglu"] = "linear"
     dropout: DropRate = 0.1
     backbone: EfficientNetConfig = EfficientNetConfig()
+    sentence_scale: PositiveFloat = 1.0
+    """The length of the sentence embedding. FiLM starts at zero, and a longer one wakes it in fewer steps."""
     token_width: PositiveInt = 512
     tokens: PositiveInt = 8
     """How many TokenLearner makes of each frame."""
