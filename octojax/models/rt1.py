@@ -19,6 +19,7 @@ from jax.typing import DTypeLike
 
 from octojax import sharding
 from octojax.errors import OctojaxError
+from octojax.heads.choice import choose
 from octojax.models.base import keep, masked
 from octojax.models.config.rt1 import Rt1Config
 from octojax.models.efficientnet import EfficientNet, Film
@@ -39,6 +40,7 @@ def sentence_embedding(words: jax.Array, mask: jax.Array) -> jax.Array:
 
 
 def _positions(rngs: nnx.Rngs, *shape: int) -> nnx.Param[jax.Array]:
+    """Large, because nothing else tells one action's token from another."""
     return nnx.Param(0.5 * jax.random.normal(rngs.params(), shape))
 
 
@@ -117,11 +119,8 @@ class Rt1(nnx.Module):
         self.dropout, self.deterministic, self.spacing = config.dropout, False, 2 / (config.bins - 1)
         self.chunk = layout.horizon, layout.action_width
         self.reads_language, self.sentence_scale = layout.prompt_length > 0, config.sentence_scale
-        condition, learns_words = (
-            (text_width or config.width) * self.reads_language,
-            self.reads_language and not text_width,
-        )
-        self.words = nnx.Embed(layout.vocabulary, config.width, rngs=rngs) if learns_words else None
+        condition = (text_width or config.width) if self.reads_language else 0
+        self.words = nnx.Embed(layout.vocabulary, config.width, rngs=rngs) if condition and not text_width else None
         self.cameras = nnx.Dict(
             {name: _Camera(config, layout.history, condition, dtype, rngs) for name in sorted(layout.cameras)}
         )
@@ -171,7 +170,7 @@ class Rt1(nnx.Module):
         self, observation: Observation, task: Task, mask: jax.Array, keys: jax.Array, guide: Guide | None = None
     ) -> jax.Array:
         logits = self.logits(observation, task, observation.step_mask.shape[1] - 1)[:, 0]
-        return jnp.where(jnp.isfinite(logits).all(-1), logits.argmax(-1) * self.spacing - 1, jnp.nan)
+        return choose(logits, keys, temperature=0) * self.spacing - 1
 
 
 def rt1_meanings(side: Side) -> dict[str, Axis]:
