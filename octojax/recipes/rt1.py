@@ -76,6 +76,6 @@ def tiny() -> Config:
 def open_x_tiny() -> Config:
     """RT-1-X for the built-in world: minutes on a CPU, and no download."""
     config = tiny()
-    model = {"depth": 2, "head_size": 32, "heads": 2, "feed_forward": "swiglu", "tokens": 6, "bins": 31}
+    model = {"heads": 2, "head_size": 32, "feed_forward": "swiglu", "tokens": 6, "bins": 31}
     data = config.data.model_copy(update={"history": 3})
     return config.model_copy(update={"model": config.model.model_copy(update=model), "data": data})
