@@ -87,6 +87,12 @@ def test_the_push_t_comparison(real_data, tmp_path):
     assert "inconclusive" in script("train/pusht_heads.py", real_data / "zarr/pusht.zarr", tmp_path, "corner", *sizes)
 
 
+@pytest.mark.slow
+def test_recording_cartpole(tmp_path):
+    folder = script("data/record_cartpole.py", tmp_path, "--episodes", 2).strip()
+    assert len(list(Path(folder).glob("*.tfrecord*"))) == 2
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("data/robots/*.yaml")), ids=lambda path: path.name)
 def test_example_specs(path):
     assert load_robot(path).name == path.stem
