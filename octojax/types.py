@@ -1,8 +1,8 @@
 """What passes between the data layer and a model.
 
 Shapes use B for the batch, T for history steps (oldest first), H for the action horizon, A and S for the widths
-of the action and state slots, and L for prompt positions. A mask is true where its value is real. The tuples
-hold NumPy arrays in the loader and JAX arrays in a model, and JAX treats them as pytrees.
+of the action and state slots, L for prompt positions and K for those of an answer. A mask is true where its
+value is real. The tuples hold NumPy arrays in the loader and JAX arrays in a model, and JAX treats them as pytrees.
 """
 
 from typing import Any, NamedTuple, TypeAlias
@@ -23,6 +23,8 @@ class Observation(NamedTuple):
     state: Array  # [B, T, S] normalized
     state_mask: Array  # [B, T, S]
     step_mask: Array  # [B, T]; false before the episode's start
+    past_actions: Array = None  # [B, T - 1, A] normalized; what followed each earlier step, if the model reads that
+    past_action_mask: Array = None  # [B, T - 1, A]
 
 
 class Task(NamedTuple):
@@ -33,12 +35,21 @@ class Task(NamedTuple):
     embeddings: Array = None  # [B, L, width] from a frozen text encoder, added after loading
 
 
+class Answer(NamedTuple):
+    """The text that a model is to write. A row that has one has a single step, and no action."""
+
+    tokens: Array  # [B, K] int32
+    mask: Array  # [B, K]; all false for a robot
+    ends: Array  # [B]; false where the text goes on past these tokens
+
+
 class Batch(NamedTuple):
     observation: Observation
     task: Task
     actions: Array  # [B, T, H, A] normalized; the chunk that starts at each history step
     action_mask: Array  # [B, T, H, A]
     source: Array  # [B] int32 position in the mixture
+    answer: Answer | None = None
 
 
 class Guide(NamedTuple):
@@ -62,6 +73,17 @@ class Slot(Record):
     size: int
 
 
+class Trajectory(Record):
+    """What a model needs to know that reads an episode as tokens, with the actions that were taken."""
+
+    demonstration: int  # steps at the start of a history that may come from another episode
+    choices: int  # the most values that a discrete column may take
+    state_length: int  # the most columns that one robot fills
+    action_length: int
+    state_choices: tuple[int, ...]  # for each column: how many values it takes if it is discrete, and else 0
+    action_choices: tuple[int, ...]
+
+
 class Layout(Record):
     """The shape of a batch: settled once from the recipe and the data, then stored with the weights."""
 
@@ -74,6 +96,8 @@ class Layout(Record):
     action_slots: tuple[Slot, ...]
     prompt_length: int  # 0 when no source has language
     vocabulary: int
+    answer_length: int = 0  # 0 when no source is text
+    trajectory: Trajectory | None = None
 
     @property
     def state_width(self) -> int:
@@ -96,10 +120,19 @@ class Layout(Record):
             state_mask=np.zeros((*window, self.state_width), bool),
             step_mask=np.zeros(window, bool),
         )
+        if self.trajectory:
+            past = size, self.history - 1, self.action_width
+            observation = observation._replace(
+                past_actions=np.zeros(past, np.float32), past_action_mask=np.zeros(past, bool)
+            )
         task = Task(
             tokens=np.zeros((size, self.prompt_length), np.int32),
             token_mask=np.zeros((size, self.prompt_length), bool),
             goals={name: np.zeros((size, *shape, 3), np.uint8) for name, shape in goals.items()},
             goal_masks={name: np.zeros(size, bool) for name in goals},
         )
-        return Batch(observation, task, np.zeros(chunks, np.float32), np.zeros(chunks, bool), np.zeros(size, np.int32))
+        words, answer = (size, self.answer_length), None
+        if self.answer_length:
+            answer = Answer(np.zeros(words, np.int32), np.zeros(words, bool), np.zeros(size, bool))
+        actions = np.zeros(chunks, np.float32), np.zeros(chunks, bool)
+        return Batch(observation, task, *actions, np.zeros(size, np.int32), answer)

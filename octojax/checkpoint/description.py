@@ -34,10 +34,20 @@ class Provenance(Record):
     goal_and_language_share: float = 0.0
     text_encoder: str | None = None
     """The Hub id or the folder's name."""
+    tokenizer: str | None = None
+    """Likewise, for a pretrained tokenizer that came without an encoder."""
     shares: dict[str, float] = {}
     """Of samples by source, in the first stage."""
     notes: tuple[str, ...] = ()
     """What an import chose or left out."""
+
+
+class TextSource(Record):
+    """What came with the texts that a model learned to write."""
+
+    camera: str | None
+    """The one that its images fed."""
+    questions: bool
 
 
 class Description(Record):
@@ -48,6 +58,8 @@ class Description(Record):
     layout: Layout
     robots: dict[str, Embodiment]
     """By the name of the source, because each has its own statistics."""
+    texts: dict[str, TextSource] = {}
+    """The sources that are not robots."""
     augmentation: dict[str, Augmentation]
     """For each camera and depth camera. Serving takes its centre crop from this."""
     lanczos: bool = False
@@ -75,6 +87,10 @@ class Description(Record):
                 f"{origin} has format version {version}, and this octojax reads {FORMAT_VERSION}. Upgrade it."
             )
         return cls.parse(stored, origin)
+
+    @property
+    def sources(self) -> list[str]:
+        return [*self.robots, *self.texts]
 
     def saw(self, robot: str, instruction: str) -> bool | None:
         """Whether training gave one of `robots` this instruction, if that is known."""

@@ -49,6 +49,8 @@ class VectorCodec(Record):
     normalizer: Normalizer
     columns: tuple[int, ...]
     width: int
+    choices: tuple[int, ...] = ()
+    """For a model that has discrete tokens: how many values each column takes, or 0 if it is continuous."""
 
     @staticmethod
     def place(robot: str, parts: Mapping[str, Component], slots: tuple[Slot, ...]) -> tuple[int, ...]:

@@ -132,6 +132,10 @@ def encode(pixels: np.ndarray, quality: int = 95) -> bytes:
     return cv2.imencode(".png", pixels)[1].tobytes()
 
 
+def is_picture(pixels: np.ndarray) -> bool:
+    return pixels.dtype == np.uint8 and pixels.ndim == 3 and pixels.shape[2] == 3 and pixels.size > 0
+
+
 def is_blank(pixels: np.ndarray) -> bool:
     return not (pixels[len(pixels) // 2].any() or pixels.any())
 

@@ -64,9 +64,17 @@ class Normalizer(Record):
 
     @classmethod
     def fit(
-        cls, statistics: Statistics, method: Method, grippers: np.ndarray, opening: tuple[float, float] = OPENING
+        cls,
+        statistics: Statistics,
+        method: Method,
+        grippers: np.ndarray,
+        opening: tuple[float, float] = OPENING,
+        discrete: np.ndarray | bool = False,
     ) -> "Normalizer":
-        """Columns where `grippers` `[columns]` is true have the offset and scale `opening` in every dataset."""
+        """Columns where `grippers` `[columns]` is true have the offset and scale `opening` in every dataset.
+
+        Those that are `discrete` run from -1 to 1 by any method.
+        """
         s = {name: np.array(values) for name, values in statistics}
 
         def spanning(low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -79,7 +87,7 @@ class Normalizer(Record):
             "min-max": whole,
         }
         # A column that seldom moves has a tiny spread, which would put all of its real motion out of range.
-        offset, scale = np.where(s["q01"] == s["q99"], whole, chosen[method])
+        offset, scale = np.where((s["q01"] == s["q99"]) | discrete, whole, chosen[method])
         scale = np.maximum(scale, np.maximum(s["q999"] - offset, offset - s["q001"]) / ACTION_RANGE)
         fixed = grippers & (scale > 0)
         return cls(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import tokenizers
-from tokenizers import models, normalizers, pre_tokenizers
+from tokenizers import decoders, models, normalizers, pre_tokenizers
 
 from octojax.errors import OctojaxError
 
@@ -77,6 +77,16 @@ class TextCodec:
                 if text:
                     ids[row, : len(encoding)], counts[row] = encoding.ids[:length], len(encoding)
         return ids, counts
+
+    def pieces(self, texts: Sequence[str]) -> list[list[int]]:
+        """The ids of each text, without the tokens that an encoder wants around it."""
+        stripped = [text.strip() for text in texts]
+        return [one.ids for one in self._tokenizer.encode_batch_fast(stripped, add_special_tokens=False)]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        if self._tokenizer.decoder:
+            return str(self._tokenizer.decode(ids))
+        return str(decoders.WordPiece().decode([self._tokenizer.id_to_token(number) for number in ids]))
 
     def example(self, length: int) -> str:
         """A few words that the tokenizer knows, in at most `length` tokens."""

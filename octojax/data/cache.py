@@ -74,10 +74,11 @@ class Strings(Sequence[str]):
         return len(self._ends)
 
     def __getitem__(self, number: Any) -> Any:
+        return self.raw(number).decode(errors="replace")
+
+    def raw(self, number: int) -> bytes:
         number = range(len(self))[number]
-        return (
-            self._data[self._ends[number - 1] if number else 0 : self._ends[number]].tobytes().decode(errors="replace")
-        )
+        return self._data[self._ends[number - 1] if number else 0 : self._ends[number]].tobytes()
 
 
 class Columns:

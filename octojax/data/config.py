@@ -85,12 +85,28 @@ class CameraConfig(Record):
 class LanguageConfig(Record):
     encoder: str | None = None
     """A frozen T5 or BERT from the Hub or a folder. Without one, the model learns an embedding for each word."""
+    tokenizer: str | None = None
+    """The tokenizer alone of a model on the Hub or in a folder, in place of the data's words."""
+    answer_tokens: NonNegativeInt = 0
+    """The most that the model writes, where a source is text. 0 for a model that can't."""
     min_tokens: PositiveInt = 16
     max_tokens: PositiveInt = 64
     """The prompt is as long as the longest instruction, within these bounds."""
     paraphrases: str | None = None
     """A JSON or YAML file that maps each instruction to a list of other wordings."""
     paraphrase_share: Probability = 0.5
+
+
+class TrajectoryConfig(Record):
+    """For a model that reads an episode as tokens, with the actions that were taken."""
+
+    choices: Annotated[int, Field(ge=2)] = 1024
+    """A column of unknown kind is discrete if it holds only whole numbers, from a range of at most this many."""
+    demonstration_share: Probability = 0.25
+    """Samples whose history begins with steps from another episode of the same task."""
+    demonstration_steps: PositiveInt = 1
+    demonstration_end_share: Probability = 0.5
+    """Demonstrations that are an episode's last steps. The others lie anywhere in it."""
 
 
 class DataConfig(Record):
@@ -129,6 +145,7 @@ class DataConfig(Record):
     horizon: PositiveInt = 4
     normalization: Method = "z-score"
     language: LanguageConfig = LanguageConfig()
+    trajectory: TrajectoryConfig | None = None
     goal_share: Probability = 0.5
     """Samples whose task is a goal image alone."""
     goal_and_language_share: Probability = 0.0
@@ -149,6 +166,13 @@ class DataConfig(Record):
             raise ValueError("goal_share and goal_and_language_share add up to more than 1.")
         if self.language.min_tokens > self.language.max_tokens:
             raise ValueError("language.min_tokens is above language.max_tokens.")
+        if self.language.encoder and self.language.tokenizer:
+            raise ValueError("language.encoder brings its own tokenizer, so language.tokenizer must be null.")
+        if (asked := self.trajectory) and asked.demonstration_share and asked.demonstration_steps >= self.history:
+            raise ValueError(
+                "a demonstration would fill the whole history. Raise history, lower trajectory.demonstration_steps, "
+                "or set trajectory.demonstration_share=0."
+            )
         reserved = [source for source in self.sources if source.reserved]
         if reserved and (len(reserved) == len(self.sources) or sum(source.reserved or 0 for source in reserved) >= 1):
             raise ValueError("the shares that are reserved for co-training leave nothing for the other data.")

@@ -36,6 +36,8 @@ def familiar(mixture: "Mixture", earlier: Familiar) -> dict[str, tuple[int, ...]
     """Those of the training episodes and their paraphrases, with the `earlier` ones of a fine-tuned checkpoint."""
     known = dict(earlier)
     for source, prompts, body in zip(mixture.sources, mixture.prompts, mixture.embodiments, strict=True):
+        if source.is_text:
+            continue
         old, new = known.get(body.spec.name, ()), _of_source(source, prompts) if body.language else set()
         known[body.spec.name] = None if old is None or new is None else tuple(sorted({*old, *new}))
     return known

@@ -12,6 +12,7 @@ from octojax.data.recorded import RecordedDataset, detect
 from octojax.data.rlds import RldsDataset
 from octojax.data.rlds.metadata import INFO, is_rlds
 from octojax.data.storage import Folder
+from octojax.data.texts import SUFFIXES, TextDataset, text_files
 from octojax.errors import OctojaxError
 
 
@@ -29,18 +30,26 @@ def datasets_under(folder: Folder, depth: int = 3) -> list[Folder]:
     return found + [one for child in children for one in datasets_under(child, depth - 1)]
 
 
+def holds_texts(folder: Folder) -> bool:
+    """Text counts only where it is named itself and no robot's data lies, which may well have such files beside it."""
+    return not folder.remote and bool(text_files(Path(folder.url))) and not datasets_under(folder)
+
+
 def find_datasets(path: str | os.PathLike[str]) -> list[Folder]:
     """One for a dataset's folder, file or Hub id, and all of them for a data root."""
     folder = Folder(named.fetch() if isinstance(path, str) and (named := hub.repository(path)) else path)
+    if holds_texts(folder):
+        return [folder]
     if not (found := datasets_under(folder)):
         if not (folder.remote or os.path.exists(folder.url)):  # noqa: PTH110
             raise OctojaxError(f"There is no dataset at {folder}.")
         raise OctojaxError(
             f"{folder} is not an RLDS dataset: there is no {INFO} in it, or up to three folders down. "
             + (
-                "LeRobot, HDF5 and zarr data is read from disk only: copy it there first."
+                "LeRobot, HDF5, zarr and text data is read from disk only: copy it there first."
                 if folder.remote
-                else f"Nor is there LeRobot's {detect.LEROBOT_INFO}, a zarr replay buffer or an HDF5 file of episodes."
+                else f"Nor is there LeRobot's {detect.LEROBOT_INFO}, a zarr replay buffer or an HDF5 file of episodes, "
+                "nor does it hold a JSON Lines or Parquet file of texts."
             )
         )
     # Of a folder and a link to it, such as `latest`, the one that is named as a version stands for both.
@@ -69,7 +78,8 @@ def dataset_folder(version: Folder) -> Folder:
 
 def dataset_name(folder: Folder) -> str:
     """As its folder or file has it."""
-    return detect.name_of(Path(dataset_folder(folder).url))
+    path = Path(dataset_folder(folder).url)
+    return path.stem if path.suffix.lower() in SUFFIXES else detect.name_of(path)
 
 
 def open_dataset(path: str | os.PathLike[str], skip_corrupt: bool = False) -> Dataset:
@@ -81,7 +91,9 @@ def open_dataset(path: str | os.PathLike[str], skip_corrupt: bool = False) -> Da
 
 def open_folder(folder: Folder, skip_corrupt: bool = False) -> Dataset:
     """Opens one of the results of `find_datasets`."""
-    return RldsDataset(folder, skip_corrupt) if is_rlds(folder) else RecordedDataset(Path(folder.url), skip_corrupt)
+    if is_rlds(folder):
+        return RldsDataset(folder, skip_corrupt)
+    return (TextDataset if holds_texts(folder) else RecordedDataset)(Path(folder.url), skip_corrupt)
 
 
 def summarize(dataset: Dataset) -> dict[str, Any]:

@@ -20,7 +20,7 @@ class Inherited(NamedTuple):
     robots: Iterable[Embodiment]
     tokenizer: str
     fixed_vocabulary: bool
-    """Whether the tokenizer is that of a frozen encoder. Otherwise it gains the words of the new data."""
+    """Whether the tokenizer is a pretrained one. Otherwise it gains the words of the new data."""
 
     @property
     def opening(self) -> tuple[float, float]:

@@ -27,6 +27,8 @@ def marks(source: Source) -> np.ndarray:
 
     Unlike the dataset's own keys, it is the same in a copy whose images were resized or whose format was changed.
     """
+    if source.is_text:
+        return np.asarray(source.dataset.episode_keys)
     dataset, fields = source.dataset, sorted({part.field for part in source.spec.action.values()})
 
     def compute(out: ColumnWriter) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from octojax.data import hub, mixture_file
 from octojax.data.config import DataConfig, SourceConfig
-from octojax.data.formats import dataset_name, datasets_under, find_datasets
+from octojax.data.formats import dataset_name, datasets_under, find_datasets, holds_texts
 from octojax.data.oxe import DATASETS, MIXTURES, registry_name
 from octojax.data.storage import Folder
 from octojax.errors import OctojaxError, suggest
@@ -78,11 +78,15 @@ def _from_file(source: SourceConfig, entry: int) -> list[Member]:
     return found
 
 
+def _holds_data(folder: Folder) -> bool:
+    return bool(datasets_under(folder)) or holds_texts(folder)
+
+
 def _from_path(path: str, data_dir: str | None) -> list[Folder]:
     relative = "://" not in path and not path.startswith((".", "~", "/"))
-    if relative and data_dir and datasets_under(Folder(data_dir) / path):
+    if relative and data_dir and _holds_data(Folder(data_dir) / path):
         return find_datasets(Folder(data_dir).path(path))
-    if relative and "/" not in path and not datasets_under(Folder(path)):
+    if relative and "/" not in path and not _holds_data(Folder(path)):
         if named_datasets(path):
             raise OctojaxError(f"'{path}' is a name in the registry. Say where the datasets lie with --data-dir.")
         names = [*MIXTURES, *DATASETS]

@@ -9,6 +9,7 @@ from octojax.codecs.embodiment import Embodiment, VectorCodec, shared_slots
 from octojax.codecs.normalizer import OPENING, Normalizer, Statistics
 from octojax.codecs.text import TextCodec
 from octojax.console import say
+from octojax.data.answers import answers_of, overlong_share
 from octojax.data.config import DataConfig
 from octojax.data.heritage import Inherited
 from octojax.data.pool import open_sources
@@ -17,6 +18,7 @@ from octojax.data.repairs import repaired
 from octojax.data.robots import declared_robot
 from octojax.data.shares import plan_stages
 from octojax.data.source import Source
+from octojax.data.trajectories import count_choices, trajectory_layout
 from octojax.errors import OctojaxError, suggest
 from octojax.robot.component import Component, gripper_columns
 from octojax.types import Layout, Slot
@@ -28,6 +30,8 @@ def _robots(sources: list[Source]) -> list[list[Source]]:
     """The sources of each one's robot. A model can't tell them apart, so they must be normalized alike."""
 
     def identity(source: Source) -> str:
+        if source.is_text:
+            return source.name
         named = declared_robot(source.dataset, source.config.robot, source.member.registered)
         return repaired(source.spec).model_dump_json(exclude={"client"} if named else {"client", "name"})
 
@@ -44,15 +48,22 @@ class Mixture:
         self.span = config.span or (REMOTE_SPAN if any(s.dataset.folder.remote for s in self.sources) else 1)
 
         language = config.language
+        texts = [source for source in self.sources if source.is_text]
+        if texts and not language.answer_tokens:
+            raise OctojaxError(
+                f"{texts[0].name} holds texts, which this model can't learn from. Leave it out, or train a recipe that "
+                "writes text, such as gato."
+            )
         instructions = [text for source in self.sources for text in source.instructions]
         paraphrases = read_paraphrases(language.paraphrases, instructions) if language.paraphrases else {}
-        if language.encoder:
-            self.text = TextCodec.pretrained(language.encoder)
+        if named := language.encoder or language.tokenizer:
+            self.text = TextCodec.pretrained(named)
         elif inherited and inherited.fixed_vocabulary:
             self.text = TextCodec(inherited.tokenizer)
         else:
             known = TextCodec(inherited.tokenizer).words[1:] if inherited else []  # all but the unknown word
-            self.text = TextCodec.of_words(itertools.chain(known, instructions, *paraphrases.values()))
+            wordings = *paraphrases.values(), *map(answers_of, texts)
+            self.text = TextCodec.of_words(itertools.chain(known, instructions, *wordings))
         self.prompts = [Prompts(s.instructions, paraphrases, self.text, language.max_tokens) for s in self.sources]
 
         self._kin = dict(zip(self.names, _robots(self.sources), strict=True))
@@ -71,8 +82,12 @@ class Mixture:
             action_slots=shared_slots((self._robot(source), source.spec.action) for source in self.sources),
             prompt_length=self._prompt_length(),
             vocabulary=self.text.vocabulary,
+            answer_length=language.answer_tokens if texts else 0,
         )
         self.embodiments = [self._embodiment(source, fed) for source, fed in zip(self.sources, cameras, strict=True)]
+        if config.trajectory:
+            trajectory = trajectory_layout(config.trajectory, self.embodiments)
+            self.layout = self.layout.model_copy(update={"trajectory": trajectory})
         self._check_inputs()
 
     @property
@@ -101,7 +116,7 @@ class Mixture:
         return source.spec.state if self.config.state else {}
 
     def _uses_language(self, source: Source) -> bool:
-        return self.config.instructions and source.language_share > 0 and self.config.goal_share < 1
+        return (self.config.instructions or source.is_text) and source.language_share > 0 and self.config.goal_share < 1
 
     def _uses_goals(self, source: Source, cameras: Mapping[str, str]) -> bool:
         asked = self.config.goal_share + self.config.goal_and_language_share > 0
@@ -124,14 +139,15 @@ class Mixture:
         def codec(parts: Mapping[str, Component], column: str, slots: tuple[Slot, ...]) -> VectorCodec:
             first, *others = self._kin[source.name]
             statistics = first.statistics(column, *others) if parts else Statistics.of(np.empty((0, 0)))
-            grippers = gripper_columns(parts)
+            most = self.config.trajectory.choices if self.config.trajectory else 0
+            choices = count_choices([first, *others], column, parts, statistics, most)
+            grippers, opening = gripper_columns(parts), self._opening if column == "action" else OPENING
             return VectorCodec(
                 statistics=statistics,
-                normalizer=Normalizer.fit(
-                    statistics, self.config.normalization, grippers, self._opening if column == "action" else OPENING
-                ),
+                normalizer=Normalizer.fit(statistics, self.config.normalization, grippers, opening, choices > 0),
                 columns=VectorCodec.place(self._robot(source), parts, slots),
                 width=sum(slot.size for slot in slots),
+                choices=choices.tolist() if choices.any() else (),
             )
 
         read = *self._state(source).values(), *source.spec.anchors.values()
@@ -161,7 +177,7 @@ class Mixture:
                     f"model's ({', '.join(self.config.cameras)}). Rename one in its robot spec, or map it with "
                     f"data.sources.{source.member.entry}.cameras."
                 )
-            if not (body.cameras or body.depths or body.state.columns):
+            if not (body.cameras or body.depths or body.state.columns or source.is_text):
                 raise OctojaxError(f"{source.name} gives the model no camera and no state. Try --set data.state=true.")
 
     def describe(self) -> list[str]:
@@ -177,7 +193,17 @@ class Mixture:
                 f"cameras: {fed or 'none'}" + (f" (unused: {unused})" if unused else "")
             )
             tasks = [task for task, used in (("an instruction", body.language), ("a goal image", body.goals)) if used]
-            lines.append(f"  its policy will take {' or '.join(tasks) or 'neither an instruction nor a goal image'}")
+            if source.is_text:
+                lines.append("  the model learns to write its texts")
+            else:
+                lines.append(
+                    f"  its policy will take {' or '.join(tasks) or 'neither an instruction nor a goal image'}"
+                )
+            if cut := overlong_share(source, self.text, length := self.layout.answer_length):
+                lines.append(f"  {cut:.1%} are cut to data.language.answer_tokens ({length}): plain text at random")
+            for role, codec in (("state", body.state), ("action", body.action)):
+                if discrete := [f"column {i} has {n} choices" for i, n in enumerate(codec.choices) if n]:
+                    lines.append(f"  its {role} is discrete where it holds whole numbers: {', '.join(discrete)}")
             if not tasks and (told := len(set(source.instructions) - {""})) > 1:
                 lines.append(f"  so it can't be told which to follow of the {told:,} instructions in this data")
             lines += [f"  {note}" for note in source.notes()]

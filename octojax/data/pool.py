@@ -12,6 +12,7 @@ from octojax.data.members import Member, members
 from octojax.data.oxe import registry_name
 from octojax.data.robots import find_robot, known_name
 from octojax.data.source import Source
+from octojax.data.texts import TextDataset
 from octojax.errors import OctojaxError, suggest
 from octojax.robot import RobotSpec
 
@@ -23,7 +24,13 @@ class Opened(NamedTuple):
     repaired: bool | None
     """The user's word on its colours."""
 
+    def refuse_text(self, reason: str) -> None:
+        if isinstance(self.dataset, TextDataset):
+            raise OctojaxError(f"{self.dataset.folder} holds texts, and no robot's episodes. {reason}")
+
     def robot(self) -> RobotSpec:
+        if isinstance(self.dataset, TextDataset):
+            return self.dataset.spec
         return find_robot(self.dataset, self.member.config.robot, self.repaired, self.member.registered)
 
 

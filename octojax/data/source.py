@@ -63,8 +63,8 @@ class Source:
     def __init__(self, name: str, member: Member, dataset: Dataset, spec: RobotSpec, config: DataConfig) -> None:
         self.member, self.config, self.filter = member, member.config, member.config.filter or config.filter
         self.name, self.dataset, self.spec = name, dataset, spec
-        self._horizon = config.horizon
-        self.steps = prepare_steps(self.dataset, self.spec, self.filter.moving)
+        self._horizon, self.is_text = config.horizon, not spec.action
+        self.steps = prepare_steps(self.dataset, self.spec, self.filter.moving and not self.is_text)
         self.instructions: list[str] = self.steps.notes["instructions"]
         self.dropped = {"corrupt": self.dataset.skipped}
         """How many episodes are left out, by the reason."""
@@ -167,7 +167,7 @@ class Source:
 
         if self.spec.drop_failures if rules.success is None else rules.success:
             drop("failed", ~self.steps["success"])
-        if rules.language:
+        if rules.language and not self.is_text:
             drop("without language", self.steps["spoken"] == 0)
         state, action, anchors = self.steps["broken"].T
         state = state if config.state else anchors

@@ -77,8 +77,10 @@ def _model_space(dataset: Dataset, spec: RobotSpec, starts: np.ndarray) -> dict[
         keep=np.ones(len(stored), bool),
     )
     relabel.apply(spec, steps)
-    state = to_model(spec.state, steps.state) if spec.state else np.empty((len(stored), 0))
-    values = {"state": state.astype(np.float32), "action": to_model(spec.action, steps.action).astype(np.float32)}
+    values = {
+        name: (to_model(group, getattr(steps, name)) if group else np.empty((len(stored), 0))).astype(np.float32)
+        for name, group in parts.items()
+    }
     return {name: column[steps.keep] for name, column in (values | {"stored": stored}).items()}
 
 

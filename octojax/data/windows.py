@@ -8,9 +8,11 @@ import numpy as np
 
 from octojax.codecs import images, lanczos
 from octojax.data import order
+from octojax.data.answers import answers_of, write_answers
 from octojax.data.mixture import Mixture
 from octojax.data.source import Places, later_step
 from octojax.data.spans import Frames
+from octojax.data.trajectories import Demonstrations
 from octojax.errors import CorruptRecordError
 from octojax.robot import relative
 from octojax.types import Batch
@@ -23,6 +25,7 @@ Decoded = Iterator[tuple[int, int, np.ndarray]]
 class _Window(NamedTuple):
     steps: np.ndarray  # [N, T + 1] prepared steps: the history, then the goal
     used: np.ndarray  # [N, T + 1]
+    last: np.ndarray  # [N, T] where the chunk of each step must end
     tokens: np.ndarray  # [N, L]
     token_mask: np.ndarray  # [N, L]
 
@@ -30,8 +33,8 @@ class _Window(NamedTuple):
 class WindowBuilder:
     """Turns places in one source's episodes into rows of a batch.
 
-    With `augment` false it makes the tensors that a policy makes when it serves: a centre crop, true colours
-    and the instruction as recorded. `as_octo` then resizes frames as a policy with Octo's own weights does.
+    With `augment` false it makes the tensors that a policy makes when it serves: a centre crop, true colours, the
+    instruction as recorded and no demonstration. `as_octo` then resizes frames as a policy with Octo's own weights does.
     """
 
     def __init__(self, mixture: Mixture, number: int, seed: int, augment: bool, as_octo: bool = False) -> None:
@@ -41,7 +44,11 @@ class WindowBuilder:
             mixture.embodiments[number],
             mixture.prompts[number],
         )
-        self._as_octo = as_octo
+        self._as_octo, self._text, self._demonstrations = as_octo, mixture.text, None
+        if augment and (asked := self._config.trajectory) and asked.demonstration_share and not self._source.is_text:
+            self._demonstrations = Demonstrations(
+                self._source, asked, mixture.span, order.stream_key(seed, self._source.name, "demonstration")
+            )
         self._key = partial(order.stream_key, seed, self._source.name)
         self._cameras = {slot: self._source.spec.cameras[name] for slot, name in self._body.cameras.items()}
         self._depths = {slot: self._source.spec.depths[name] for slot, name in self._body.depths.items()}
@@ -62,8 +69,7 @@ class WindowBuilder:
             observation.state[rows] = body.encode_state(steps["state"][history]) * present[..., None]
             observation.state_mask[rows] = present[..., None] & body.state.mask
 
-        # With a goal, the episode counts as ending at the goal's frame.
-        end = np.where(window.used[:, -1], window.steps[:, -1], places.last)[:, None, None]
+        end = window.last[..., None]
         chunks = history[..., None] + np.arange(self._layout.horizon)
         real = (present[..., None] & (chunks <= end))[..., None]
         actions = steps["action"][np.minimum(chunks, end)]
@@ -71,6 +77,9 @@ class WindowBuilder:
             actions = relative.subtract(body.spec, actions, relative.anchors(body.spec, steps["state"][history]))
         batch.actions[rows] = body.action.encode(actions) * real
         batch.action_mask[rows] = real & body.action.mask
+        if self._layout.trajectory:
+            observation.past_actions[rows] = batch.actions[rows, :-1, 0]
+            observation.past_action_mask[rows] = batch.action_mask[rows, :-1, 0]
 
         frames = steps["stored"][window.steps]
         for slot, camera in self._cameras.items():
@@ -84,6 +93,12 @@ class WindowBuilder:
                 out = observation.depths[slot][rows[i], t]
                 images.prepare_depth(depth.upright(values.reshape(values.shape[:2])), out, boxes[i], depth.unit_size)
             observation.depth_masks[slot][rows] = present
+        if batch.answer and self._source.is_text:
+            # Plain text may begin anywhere. What answers a question or describes an image begins at its start.
+            given = [window.token_mask, *(mask[rows] for mask in observation.image_masks.values())]
+            chance = order.uniform(self._key("answer"), draws, 1)[:, 0] * (self._augment & ~np.hstack(given).any(1))
+            texts = answers_of(self._source)
+            write_answers(batch.answer, rows, self._text.pieces([texts[step] for step in frames[:, -2]]), chance)
 
     def frames_used(self, places: Places, draws: np.ndarray, group: int) -> Iterator[dict[str, np.ndarray]]:
         """The stored steps of each field that `fill` would read, for each run of `group` samples."""
@@ -98,7 +113,9 @@ class WindowBuilder:
     def span_bytes(self, span: int) -> float:
         """About the size of the frames that a span of this many samples uses."""
         fields = {camera.field for camera in self._cameras.values()} | {d.field for d in self._depths.values()}
-        return (span + self._layout.history) * sum(map(self._source.dataset.frame_bytes, fields))
+        return (span + self._layout.history * (1 + bool(self._demonstrations))) * sum(
+            map(self._source.dataset.frame_bytes, fields)
+        )
 
     def _choose(self, places: Places, draws: np.ndarray) -> _Window:
         config, chance = self._config, order.uniform(self._key("task"), draws, 5)
@@ -112,14 +129,16 @@ class WindowBuilder:
         has_goal = (chance[:, 0] < config.goal_share + config.goal_and_language_share) | ~mask.any(axis=1)
         # Goals past a span's end are all one frame, which leaves each sample's goal uniform over its later steps.
         goal = later_step(places.step, places.last, chance[:, 1])
-        return _Window(
-            steps=np.column_stack(
-                [np.maximum(history, places.first[:, None]), np.where(goal > places.reach, places.far, goal)]
-            ),
-            used=np.column_stack([history >= places.first[:, None], has_goal & self._body.goals]),
-            tokens=tokens * mask,
-            token_mask=mask,
-        )
+        goal, has_goal = np.where(goal > places.reach, places.far, goal), has_goal & self._body.goals
+        steps = np.column_stack([np.maximum(history, places.first[:, None]), goal])
+        used = np.column_stack([history >= places.first[:, None], has_goal])
+        # With a goal, the episode counts as ending at the goal's frame.
+        last = np.repeat(np.where(has_goal, goal, places.last)[:, None], self._layout.history, axis=1)
+        if self._demonstrations:
+            rows, shown, real = self._demonstrations.choose(places, draws)
+            cells = rows, slice(shown.shape[1])
+            steps[cells], used[cells], last[cells] = shown, real, shown[:, -1:]
+        return _Window(steps, used, last, tokens * mask, mask)
 
     def _distortions(self, slot: str, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """A crop `[N, 4]` and a colour map for each row, shared by its history and its goal."""

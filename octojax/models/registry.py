@@ -10,6 +10,7 @@ from octojax.models.act import Act, act_meanings
 from octojax.models.base import Model
 from octojax.models.config import ModelConfig
 from octojax.models.diffusion_policy import build_diffusion_policy, diffusion_policy_meanings
+from octojax.models.gato import Gato, gato_meanings
 from octojax.models.octo import Octo
 from octojax.models.octo_transfer import carry_octo
 from octojax.models.transfer import Carried, Side, carry
@@ -26,6 +27,7 @@ _FAMILIES = {
     "octo": _Family(Octo, carry_octo),
     "act": _Family(Act, partial(carry, act_meanings)),
     "diffusion-policy": _Family(build_diffusion_policy, partial(carry, diffusion_policy_meanings)),
+    "gato": _Family(Gato, partial(carry, gato_meanings)),
 }
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from octojax.errors import OctojaxError
 from octojax.execution import Kind
 from octojax.policy.ensemble import blend, ensemble_weights
-from octojax.policy.inputs import RawObservation
+from octojax.policy.inputs import RawObservation, Steps
+from octojax.policy.past import ACTION, executed
 from octojax.policy.policy import Chunk, Policy, Request
 from octojax.robot.component import spans
 from octojax.types import Guide
@@ -67,13 +68,19 @@ class Executor:
         """The latest action `[a]` in model space."""
 
     def reset(
-        self, instruction: str | None = None, *, goal: RawObservation | None = None, seed: int | None = None
+        self,
+        instruction: str | None = None,
+        *,
+        goal: RawObservation | None = None,
+        demonstration: Steps | None = None,
+        seed: int | None = None,
     ) -> None:
         """Begins an episode. `seed` fixes its noise, and is by default the count of earlier episodes."""
         self._step = None
         if seed is not None and seed < 0:
             raise OctojaxError(f"A seed must be 0 or more, not {seed}.")
         self._instruction, self._goal = instruction, self.policy.checked_task(instruction, goal, self.robot)
+        self._demonstration = self.policy.checked_demonstration(demonstration, self.robot)
         self._seed, self._episodes = self._episodes if seed is None else seed, self._episodes + 1
         self._history: deque[RawObservation] = deque(maxlen=self._layout.history)
         self._plans: list[_Plan] = []
@@ -95,7 +102,7 @@ class Executor:
         guide = self._guide(step) if self.execution.kind == "rtc" else None
         due = step + self.execution.delay if step else 0  # nothing moves before the first chunk
         start = step if self.execution.overlap else due
-        request = Request(list(self._history), self._instruction, self._goal, seed, guide)
+        request = Request(list(self._history), self._instruction, self._goal, seed, guide, self._demonstration)
         self._plans.append(_Plan(start, due, self._submit(request)))
         self._next_request = start + self.execution.stride
 
@@ -113,13 +120,16 @@ class Executor:
             action = self._wait(usable[-1])[step - usable[-1].start]
         self._step = None
         command = self.policy.commands(action[None, None], self.robot, self._grippers_open)
+        command = {field: x[0, 0] for field, x in command.items()} if isinstance(command, dict) else command[0, 0]
+        if self._layout.trajectory:
+            self._history[-1] = {**self._history[-1], ACTION: executed(self._spec, command, self._grippers_open)}
         for name, span in spans(self._spec.action).items():
             if self._spec.action[name].relative_gripper:
                 self._grippers_open.pop(name, None)  # fingers that differ are all commanded again
                 if len(openings := set((action[span] >= 0.5).tolist())) == 1:
                     self._grippers_open[name] = openings.pop()
         self._step, self.taken = step + 1, action
-        return {field: x[0, 0] for field, x in command.items()} if isinstance(command, dict) else command[0, 0]
+        return command
 
     def _current(self) -> int:
         if self._step is None:

@@ -12,12 +12,15 @@ from octojax.codecs.embodiment import Embodiment
 from octojax.codecs.text import TextCodec
 from octojax.data.dataset import flatten
 from octojax.errors import OctojaxError, nearest
+from octojax.policy.past import ACTION, Executed, past_actions
+from octojax.robot import relative
 from octojax.robot.component import Component
 from octojax.robot.spec import observation_key, select
-from octojax.types import Batch
+from octojax.types import Batch, Task
 
 RawObservation = Mapping[str, Any]
 """Values by the name of their field in the robot's dataset, less any `observation/` in front."""
+Steps = Sequence[RawObservation]
 
 
 def _value(observation: RawObservation, field: str) -> np.ndarray | None:
@@ -35,6 +38,19 @@ def _refuse(field: str, wanted: str, value: np.ndarray | None) -> OctojaxError:
     return OctojaxError(f"'{observation_key(field)}' must be {wanted}, not {found}.")
 
 
+def warn_of_unknown_words(text: TextCodec, words: str) -> None:
+    if unknown := text.unknown_words(words):
+        warnings.warn(f"This policy does not know these words: {', '.join(unknown)}.", stacklevel=3)
+
+
+def write_words(task: Task, row: int, text: TextCodec, words: str, what: str = "instruction") -> None:
+    (task.tokens[row],), (count,) = text.encode([words], length := task.tokens.shape[1])
+    if count > length:
+        raise OctojaxError(f"The {what} has {count} tokens, and this policy reads {length}. Shorten it.")
+    warn_of_unknown_words(text, words)
+    task.token_mask[row, :count] = True
+
+
 class InputWriter:
     """Fills rows of a blank batch for one robot."""
 
@@ -43,12 +59,42 @@ class InputWriter:
         self._boxes = {name: augmentation.centre_box() for name, augmentation in description.augmentation.items()}
         self._prepare = lanczos.prepare if description.lanczos else images.prepare
 
-    def write_history(self, batch: Batch, row: int, history: Sequence[RawObservation]) -> None:
-        """`history` runs from oldest to newest. If it is shorter than the model's, the steps before it are masked."""
+    def write_history(self, batch: Batch, row: int, history: Steps, demonstration: Steps | None = None) -> None:
+        """`history` runs from oldest to newest. If it is shorter than the model's, the steps before it are masked.
+
+        The last steps of a `demonstration` take the place of the oldest.
+        """
         if not history:
             raise OctojaxError("The history is empty: give at least the current observation.")
-        out, recent = batch.observation, list(history)[-self._layout.history :]
-        for t, observation in enumerate(recent, self._layout.history - len(recent)):
+        shown = 0 if demonstration is None else self._write_demonstration(batch, row, demonstration)
+        self._write_steps(batch, row, list(history), shown, self._layout.history)
+
+    def _write_demonstration(self, batch: Batch, row: int, steps: Steps) -> int:
+        """Returns how many steps of the window it takes."""
+        if not (room := self._layout.trajectory.demonstration if self._layout.trajectory else 0):
+            raise OctojaxError("This policy was not trained with demonstrations, and would ignore one.")
+        if not (isinstance(steps, Sequence) and steps and all(isinstance(step, Mapping) for step in steps)):
+            raise OctojaxError(f"A demonstration is a list of one or more observations, each with its '{ACTION}'.")
+        self._write_steps(batch, row, list(steps), 0, room)
+        return room
+
+    def checked_demonstration(self, steps: Steps) -> Steps:
+        """A copy of what the policy reads of it."""
+        kept = steps[-self._write_demonstration(self._layout.blank(1), 0, steps) :]
+        actions = past_actions(self._body.spec, list(steps), len(kept))
+        return [{**self.checked(step), ACTION: Executed(x)} for step, x in zip(kept, actions, strict=True)]
+
+    def _write_steps(self, batch: Batch, row: int, steps: Steps, start: int, stop: int) -> None:
+        """As many of the last `steps` as fit from `start` to `stop`."""
+        out, spec, recent = batch.observation, self._body.spec, steps[start - stop :]
+        if self._layout.trajectory:
+            now = stop == self._layout.history  # whose action is yet to come
+            actions = past_actions(spec, steps[: len(steps) - now], len(recent) - now)
+            for t, (observation, action) in enumerate(zip(recent, actions, strict=False), stop - len(recent)):
+                learned = relative.subtract(spec, action.astype("f")[None], self._state(observation, spec.anchors))
+                out.past_actions[row, t] = self._body.action.encode(learned[0])
+                out.past_action_mask[row, t] = self._body.action.mask
+        for t, observation in enumerate(recent, stop - len(recent)):
             out.step_mask[row, t] = True
             for slot in self._body.cameras:
                 out.image_masks[slot][row, t] = self._write_image(observation, slot, out.images[slot][row, t])
@@ -84,13 +130,7 @@ class InputWriter:
         if options and not instruction and goal is None:
             raise OctojaxError(f"Say what to do: this policy takes {' or '.join(options)}.")
         if instruction:
-            length = self._layout.prompt_length
-            (task.tokens[row],), (count,) = self._text.encode([instruction], length)
-            if count > length:
-                raise OctojaxError(f"The instruction has {count} tokens, and this policy reads {length}. Shorten it.")
-            if unknown := self._text.unknown_words(instruction):
-                warnings.warn(f"This policy does not know these words: {', '.join(unknown)}.", stacklevel=2)
-            task.token_mask[row, :count] = True
+            write_words(task, row, self._text, instruction)
         if goal is not None:
             for slot in body.cameras:
                 task.goal_masks[slot][row] = self._write_image(goal, slot, task.goals[slot][row])
@@ -101,7 +141,7 @@ class InputWriter:
         pixels = _value(observation, camera.field)
         if pixels is None and camera.optional:
             return None
-        if pixels is None or pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
+        if pixels is None or not images.is_picture(pixels):
             raise _refuse(camera.field, "uint8 [height, width, 3]", pixels)
         return None if camera.optional and images.is_blank(pixels) else pixels
 

@@ -16,7 +16,8 @@ from octojax.errors import OctojaxError, suggest
 from octojax.models.base import Model
 from octojax.nn.text_encoder import FrozenEncoder
 from octojax.nn.weights import Blueprint, Weights
-from octojax.policy.inputs import InputWriter, RawObservation
+from octojax.policy.inputs import InputWriter, RawObservation, Steps
+from octojax.policy.writing import Author
 from octojax.robot import relative
 from octojax.robot.spec import GrippersOpen
 from octojax.schema import Precision
@@ -33,6 +34,7 @@ class Request(NamedTuple):
     seed: int
     guide: Guide | None = None
     """Model-space actions `[H, a]` to agree with, and their weights `[H]`."""
+    demonstration: Steps | None = None
 
 
 def sampler(blueprint: Blueprint[Model], weights: Weights) -> Callable[..., jax.Array]:
@@ -45,7 +47,7 @@ def sampler(blueprint: Blueprint[Model], weights: Weights) -> Callable[..., jax.
         keys = jax.vmap(jax.random.key)(seed) if seed.ndim else jax.random.split(jax.random.key(seed), len(mask))
         return blueprint.bind(weights).sample(observation, task, mask, keys, guide)
 
-    return partial(jax.jit(sample), blueprint.for_inference(weights))
+    return partial(jax.jit(sample), weights)
 
 
 def _listed(history: History) -> Sequence[RawObservation]:
@@ -68,9 +70,11 @@ class Policy:
         self.description, self._text_encoder = description, text_encoder
         text = TextCodec(description.tokenizer)
         self._writers = {name: InputWriter(description, body, text) for name, body in description.robots.items()}
-        first, *others = description.robots.values()
-        self._calls, self._several = 0, any(body != first for body in others)
-        self._sample = sampler(description.blueprint(precision), weights)
+        bodies, blueprint = list(description.robots.values()), description.blueprint(precision)
+        self._calls, self._several = 0, any(body != bodies[0] for body in bodies)
+        weights = blueprint.for_inference(weights)
+        self._sample = sampler(blueprint, weights)
+        self.author = Author(description, text, blueprint, weights) if description.texts else None
 
     @property
     def robots(self) -> dict[str, Embodiment]:
@@ -86,6 +90,7 @@ class Policy:
         instruction: str | None = None,
         *,
         goal: RawObservation | None = None,
+        demonstration: Steps | None = None,
         robot: str | None = None,
         seed: int | None = None,
         grippers_open: GrippersOpen | None = None,
@@ -94,9 +99,11 @@ class Policy:
 
         Args:
             observation: the current observation, or the episode's latest ones from oldest to newest. A lone
-                observation is read as the start of an episode.
+                observation is read as the start of an episode. For a policy that reads past actions, each earlier one
+                also holds under `action` the command that followed it.
             instruction: what to do, in words.
             goal: the cameras' view of the finished task.
+            demonstration: steps of the same task, each with its `action`, for a policy that was trained with them.
             robot: needed when the policy was trained on several.
             seed: fixes a diffusion or flow head's noise. By default, the count of earlier calls.
             grippers_open: for grippers that take relative commands, whether each was last told to open. Without
@@ -106,7 +113,13 @@ class Policy:
             An array, or a dict of them by field for a robot whose action has several fields.
         """
         chunks = self.predict_batch(
-            [observation], [instruction], goals=[goal], robot=robot, seed=seed, grippers_open=grippers_open
+            [observation],
+            [instruction],
+            goals=[goal],
+            demonstrations=[demonstration],
+            robot=robot,
+            seed=seed,
+            grippers_open=grippers_open,
         )
         return {field: chunk[0] for field, chunk in chunks.items()} if isinstance(chunks, dict) else chunks[0]
 
@@ -116,22 +129,44 @@ class Policy:
         instructions: Sequence[str | None] | None = None,
         *,
         goals: Sequence[RawObservation | None] | None = None,
+        demonstrations: Sequence[Steps | None] | None = None,
         robot: str | None = None,
         seed: int | None = None,
         grippers_open: GrippersOpen | None = None,
     ) -> Chunk:
         """`predict` for B episodes of one robot at once, giving `[B, H, width]`."""
-        batch = self.prepare(observations, instructions, goals, robot := self.choose(robot))
+        batch = self.prepare(observations, instructions, goals, robot := self.choose(robot), demonstrations)
         seed, self._calls = self._calls if seed is None else seed, self._calls + 1
         return self.commands(self._plan(batch, observations, robot, seed), robot, grippers_open)
+
+    def generate(self, image: np.ndarray | None = None, question: str = "", *, start: str = "") -> str:
+        """A caption of an RGB `image` `[height, width, 3]`, an answer to a `question`, or text. It opens with `start`."""
+        return self.generate_batch([image], [question], starts=[start])[0]
+
+    def generate_batch(
+        self,
+        images: Sequence[np.ndarray | None],
+        questions: Sequence[str] | None = None,
+        *,
+        starts: Sequence[str] | None = None,
+    ) -> list[str]:
+        """`generate` for B examples at once."""
+        if self.author is None:
+            raise OctojaxError("This policy was not trained on any text, so it writes none.")
+        lists = [[""] * len(images) if texts is None else texts for texts in (questions, starts)]
+        if not len(images) or any(isinstance(texts, str) or len(texts) != len(images) for texts in lists):
+            raise OctojaxError(
+                "Give one or more images, or None for each, and a list with a question or start for each."
+            )
+        return self.author.write(self.author.prepare(images, *lists))
 
     def plan(self, requests: Sequence[Request], robot: str | None = None, rows: int = 0) -> np.ndarray:
         """Model-space chunks `[B, H, a]` that are relative to no state. Each depends on its own request alone.
 
         The model is given at least `rows` rows, so that batches of several sizes can share one compiled program.
         """
-        histories, instructions, goals, seeds, guides = zip(*requests, strict=True)
-        batch = self.prepare(histories, instructions, goals, robot := self.choose(robot))
+        histories, instructions, goals, seeds, guides, demonstrations = zip(*requests, strict=True)
+        batch = self.prepare(histories, instructions, goals, robot := self.choose(robot), demonstrations)
         guide = Guide(*map(np.stack, zip(*guides, strict=True))) if any(guides) else None
         return self._plan(batch, histories, robot, np.array(seeds, np.uint32), guide, rows)
 
@@ -189,27 +224,35 @@ class Policy:
         writer.write_task(self.description.layout.blank(1), 0, instruction, goal)
         return None if goal is None else writer.checked(goal, state=False)
 
+    def checked_demonstration(self, steps: Steps | None, robot: str | None = None) -> Steps | None:
+        """A copy of what the policy reads of it. It raises what `predict` would."""
+        return None if steps is None else self._writers[self.choose(robot)].checked_demonstration(steps)
+
     def prepare(
         self,
         observations: Sequence[History],
         instructions: Sequence[str | None] | None = None,
         goals: Sequence[RawObservation | None] | None = None,
         robot: str | None = None,
+        demonstrations: Sequence[Steps | None] | None = None,
     ) -> Batch:
         """Exactly what the model is shown for these inputs."""
         size, writer = len(observations), self._writers[self.choose(robot)]
         instructions = [None] * size if instructions is None else instructions
         goals = [None] * size if goals is None else goals
-        if isinstance(instructions, str) or not size == len(instructions) == len(goals) > 0:
+        shown = [None] * size if demonstrations is None else demonstrations
+        if isinstance(instructions, str) or not size == len(instructions) == len(goals) == len(shown) > 0:
             raise OctojaxError("Give one or more observations, and a list with an instruction or goal for each.")
         batch = self.description.layout.blank(size)
         for row, history in enumerate(observations):
-            writer.write_history(batch, row, _listed(history))
+            writer.write_history(batch, row, _listed(history), shown[row])
             writer.write_task(batch, row, instructions[row], goals[row])
         return batch
 
     def choose(self, robot: str | None) -> str:
         """The name in `robots` that is meant. None will do if there is only one robot."""
+        if not self.robots:
+            raise OctojaxError("This policy was trained on text alone, and drives no robot. It has `generate`.")
         if robot is None and self._several:
             raise OctojaxError(f"This policy drives several robots. Pass robot=, one of: {', '.join(self.robots)}.")
         if robot is not None and robot not in self.robots:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from octojax.recipes import act, diffusion_policy, octo
+from octojax.recipes import act, diffusion_policy, gato, octo
 from octojax.training.config import Config
 
 RECIPES: dict[str, Callable[[], Config]] = {
@@ -15,4 +15,6 @@ RECIPES: dict[str, Callable[[], Config]] = {
     "diffusion-policy": diffusion_policy.unet,
     "diffusion-policy-transformer-tiny": diffusion_policy.transformer_tiny,
     "diffusion-policy-transformer": diffusion_policy.transformer,
+    "gato-tiny": gato.tiny,
+    "gato": gato.published,
 }

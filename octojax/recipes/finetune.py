@@ -7,13 +7,15 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from octojax.checkpoint.store import Checkpoint
-from octojax.data.config import CameraConfig, DataConfig, LanguageConfig
+from octojax.data.config import CameraConfig, DataConfig, LanguageConfig, TrajectoryConfig
 from octojax.errors import OctojaxError
 from octojax.recipes.resolve import Data, listed, resolve, source_fields
 from octojax.training.config import Config, FinetuneConfig, OptimizerConfig
 
 _FASTEST = 3e-4
 """The learning rate of Octo's own fine-tuning. A model that was pretrained more gently keeps its rate."""
+_ANSWER_TOKENS = 64
+"""For a model that can write, and was never given a text."""
 
 
 def _defaults(checkpoint: Checkpoint) -> Config:
@@ -26,6 +28,11 @@ def _defaults(checkpoint: Checkpoint) -> Config:
     tokens = layout.prompt_length or LanguageConfig().min_tokens
     # A model that takes ready embeddings can't be told anything in words.
     shares = (1.0, 0.0) if description.text_width else (provenance.goal_share, provenance.goal_and_language_share)
+    answer = (layout.answer_length or _ANSWER_TOKENS) if description.model.writes_text else 0
+    trajectory = layout.trajectory and TrajectoryConfig(
+        choices=layout.trajectory.choices,
+        **{"demonstration_steps": n} if (n := layout.trajectory.demonstration) else {"demonstration_share": 0},
+    )
     return Config(
         model=description.model,
         data=DataConfig(
@@ -36,7 +43,10 @@ def _defaults(checkpoint: Checkpoint) -> Config:
             history=layout.history,
             horizon=layout.horizon,
             normalization=provenance.normalization,
-            language=LanguageConfig(min_tokens=tokens, max_tokens=max(tokens, LanguageConfig().max_tokens)),
+            language=LanguageConfig(
+                min_tokens=tokens, max_tokens=max(tokens, LanguageConfig().max_tokens), answer_tokens=answer
+            ),
+            trajectory=trajectory,
             goal_share=shares[0],
             goal_and_language_share=shares[1],
             goal_fallback=layout.goals,

@@ -10,7 +10,7 @@ from octojax.nn.t5 import T5Config
 from octojax.nn.text_encoder import EncoderConfig, encoder_config
 from octojax.recipes.catalogue import RECIPES
 from octojax.training.config import Config
-from octojax.types import Layout, Slot
+from octojax.types import Layout, Slot, Trajectory
 
 _ENCODERS: dict[str, EncoderConfig] = {
     f"google-t5/t5-{size}": T5Config(
@@ -22,12 +22,21 @@ _ENCODERS: dict[str, EncoderConfig] = {
         vocab_size=30522, hidden_size=384, intermediate_size=1536, num_hidden_layers=6, num_attention_heads=12
     )
 }
-_WORDS = 32
+_WORDS, _SUBWORDS = 32, 32_100
+"""Learned from data, and in T5's tokenizer."""
 
 
 def nominal_layout(config: Config) -> Layout:
     """The layout for one 7-dimensional arm that has every camera, as in the papers' parameter counts."""
     data, arm = config.data, (Slot(name="arm", size=7),)
+    trajectory = data.trajectory and Trajectory(
+        demonstration=data.trajectory.demonstration_steps,
+        choices=data.trajectory.choices,
+        state_length=7 * data.state,
+        action_length=7,
+        state_choices=(0,) * 7 * data.state,
+        action_choices=(0,) * 7,
+    )
     return Layout(
         history=data.history,
         horizon=data.horizon,
@@ -37,7 +46,9 @@ def nominal_layout(config: Config) -> Layout:
         state_slots=arm if data.state else (),
         action_slots=arm,
         prompt_length=data.language.min_tokens * data.instructions,
-        vocabulary=_WORDS,
+        vocabulary=_SUBWORDS if data.language.tokenizer else _WORDS,
+        answer_length=data.language.answer_tokens,
+        trajectory=trajectory,
     )
 
 

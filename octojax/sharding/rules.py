@@ -14,8 +14,8 @@ Axes = str | tuple[str, ...] | None
 
 RULES: dict[str, tuple[str | None, ...]] = {
     # A pair of layers is divided along the features between them, so that it needs just one sum over `tensor`.
-    r"(query|key|value|up)/kernel": (FSDP, TENSOR),
-    r"(query|key|value|up)/(bias|lora_up)": (TENSOR,),
+    r"(query|key|value|gate|up)/kernel": (FSDP, TENSOR),
+    r"(query|key|value|gate|up)/(bias|lora_up)": (TENSOR,),
     r"(out|down)/kernel": (TENSOR, FSDP),
     r"(out|down)/lora_down": (TENSOR, None),
     r"kernel|embedding|positions|readout": (FSDP,),

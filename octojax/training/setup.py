@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jax
 
-from octojax.checkpoint.description import Description, Provenance
+from octojax.checkpoint.description import Description, Provenance, TextSource
 from octojax.checkpoint.place import Place
 from octojax.checkpoint.store import Checkpoint
 from octojax.console import say, stdout
@@ -22,20 +22,30 @@ from octojax.training.folder import stored_span, with_span
 from octojax.training.step import Trainer, state_bytes
 
 
+def _shareable(model: str | None) -> str | None:
+    """A checkpoint may be shared, and a path is its user's own business."""
+    return Path(model).name if model and Path(model).is_dir() else model
+
+
 def describe(
     config: Config, mixture: Mixture, text_encoder: FrozenEncoder | None, base: Description | None = None
 ) -> Description:
     layout, data = mixture.layout, config.data
     encoder = data.language.encoder or (base.provenance.text_encoder if base else None)
-    if encoder and Path(encoder).is_dir():  # a checkpoint may be shared, and the path is its user's own business
-        encoder = Path(encoder).name
+    tokenizer = data.language.tokenizer or (base.provenance.tokenizer if base else None)
     earlier = dict.fromkeys(body.spec.name for body in base.robots.values()) | base.familiar if base else {}
-    robots = dict(zip(mixture.names, mixture.embodiments, strict=True))
-    drawn = {robots[source.name].spec.name for source in mixture.sources if len(source.train)}
+    bodies = dict(zip(mixture.names, mixture.embodiments, strict=True))
+    robots = {source.name: bodies[source.name] for source in mixture.sources if not source.is_text}
+    drawn = {bodies[source.name].spec.name for source in mixture.sources if len(source.train)}
     return Description(
         model=config.model,
         layout=layout,
         robots=robots,
+        texts={
+            name: TextSource(camera=next(iter(body.cameras), None), questions=body.language)
+            for name, body in bodies.items()
+            if name not in robots
+        },
         augmentation={name: data.augmentation(name) for name in (*layout.cameras, *layout.depths)},
         execution=config.execution,
         tokenizer=mixture.text.definition,
@@ -44,13 +54,14 @@ def describe(
         untrained=tuple(name for name, body in robots.items() if body.spec.name not in drawn),
         ledgers=(*(base.ledgers if base else ()), Ledger.of(mixture.sources)),
         provenance=Provenance(
-            origin=f"a checkpoint that was trained on {', '.join(base.robots)}" if base else "",
+            origin=f"a checkpoint that was trained on {', '.join(base.sources)}" if base else "",
             batch_size=config.batch_size,
             learning_rate=config.optimizer.learning_rate,
             normalization=data.normalization,
             goal_share=data.goal_share,
             goal_and_language_share=data.goal_and_language_share,
-            text_encoder=encoder if text_encoder else None,
+            text_encoder=_shareable(encoder) if text_encoder else None,
+            tokenizer=_shareable(tokenizer),
             shares=dict(zip(mixture.names, mixture.shares, strict=True)),
         ),
     )
@@ -63,9 +74,8 @@ class Setup:
         out = Place(out)
         self.base = Checkpoint.find(config.finetune.checkpoint) if config.finetune else None
         was = self.base.description if self.base else None
-        inherited = (
-            Inherited(was.layout, was.robots.values(), was.tokenizer, was.text_encoder is not None) if was else None
-        )
+        fixed = bool(was and (was.text_encoder or was.provenance.tokenizer))
+        inherited = Inherited(was.layout, was.robots.values(), was.tokenizer, fixed) if was else None
         self.mixture = Mixture(with_span(config, config.data.span or stored_span(out)).data, inherited)
         self.config = with_span(config, self.mixture.span)
         self.data = for_co_training(config.data, self.mixture.sources, self.mixture.stages[-1].shares)

@@ -84,7 +84,7 @@ class Trainer:
     def __init__(
         self, config: Config, description: Description, mesh: Mesh | AbstractMesh, adaptation: Adaptation | None = None
     ) -> None:
-        self.config, self._sources, self.adaptation = config, len(description.robots), adaptation
+        self.config, self._sources, self.adaptation = config, len(description.sources), adaptation
         self._optimizer = optimizer(config.optimizer, config.steps)
         scan = mesh.shape[rules.FSDP] > 1 if config.scan_layers is None else config.scan_layers
         self._stacking = Stacking(scan, config.remat)

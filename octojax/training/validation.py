@@ -29,21 +29,25 @@ def summarize(name: str, body: Embodiment, parts: Iterable[Validated]) -> Line:
         return {}
     terms, predicted, recorded, mask = jax.tree.map(lambda *pieces: np.concatenate(pieces), *results)
     real = mask.any(-1)
-    line = {
-        f"validation/loss/{name}": sum(t.total.sum(dtype=float) / max(t.weight.sum(), 1) for t in terms.values()),
-        f"validation/error/{name}": np.abs(predicted - recorded)[mask].sum(dtype=float) / max(mask.sum(), 1),
-    }
+    line = {f"validation/loss/{name}": sum(t.total.sum(dtype=float) / max(t.weight.sum(), 1) for t in terms.values())}
+    if body.spec.action:
+        line[f"validation/error/{name}"] = np.abs(predicted - recorded)[mask].sum(dtype=float) / max(mask.sum(), 1)
     for component, errors in component_errors(body, predicted[real], recorded[real]).items():
         line[f"validation/error/{name}/{component}"] = errors.sum() / max(len(errors), 1)
     return {key: float(value) for key, value in line.items()}
 
 
 def judge(mixture: Mixture) -> Callable[[Line], float] | None:
-    """The error that picks the best step: a mean by share over the sources that are not there for co-training."""
+    """The error that picks the best step: a mean by share over the sources that are not there for co-training.
+
+    Texts have no error, so they count only where there is no robot to judge by, and then by their loss.
+    """
+    judged = {n: one for n, one in enumerate(mixture.sources) if len(one.validation) and not one.config.reserved}
+    measure = "loss" if all(source.is_text for source in judged.values()) else "error"
     shares = {
-        f"validation/error/{source.name}": max(stage.shares[number] for stage in mixture.stages)
-        for number, source in enumerate(mixture.sources)
-        if len(source.validation) and not source.config.reserved
+        f"validation/{measure}/{source.name}": max(stage.shares[number] for stage in mixture.stages)
+        for number, source in judged.items()
+        if measure == "loss" or not source.is_text
     }
     total = sum(shares.values())
     return (lambda line: sum(line[key] * share / total for key, share in shares.items())) if shares else None

@@ -25,6 +25,10 @@ class Family(Record):
     """Settings that fine-tuning may change."""
     trunk: ClassVar[tuple[str, ...]] = ("transformer",)
     """Where LoRA goes by default."""
+    writes_text: ClassVar[bool] = False
+    """Whether it learns from a batch's `answer`, and has `generate`."""
+    reads_actions: ClassVar[bool] = False
+    """Whether it needs `data.trajectory`."""
 
     @property
     def guidable(self) -> bool:
@@ -49,5 +53,9 @@ class Family(Record):
         for name in self.unread:
             if asked[name][0]:
                 raise ValueError(f"this model reads no {name}. It needs {asked[name][1]}.")
+        if data.language.answer_tokens and not self.writes_text:
+            raise ValueError("this model writes no text. It needs data.language.answer_tokens=0.")
+        if (data.trajectory is not None) != self.reads_actions:
+            raise ValueError(f"this model needs data.trajectory={'{}' if self.reads_actions else 'null'}.")
         if self.bounded and data.normalization == "z-score":
             raise ValueError("this model's actions lie within ±1, so data.normalization must be min-max or quantile.")
