@@ -31,6 +31,7 @@ BENCHMARKS: dict[str, Callable[[str | None], dict[str, Any]]] = {
     "demo": learning.demo,
     "spans": learning.spans,
     **{recipe: partial(learning.tiny, recipe) for recipe in RECIPES if recipe.endswith("-tiny")},
+    "gato-tiny": learning.generalist,
     **{recipe: partial(policies.recipe, recipe) for recipe in policies.WORKLOADS},
     "gpu": gpu.gpu,
 }

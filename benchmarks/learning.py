@@ -1,6 +1,9 @@
 """Whole runs, judged by what the policy can do."""
 
+import json
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -42,6 +45,19 @@ def tiny(recipe: str, _: str | None) -> dict[str, Any]:
         "time": {"seconds": seconds, "processor_seconds": processor, "target": 1800, "met": seconds <= 1800},
         "standard suite": rate.to_json() | {"met": rate.value >= 0.8},
     }
+
+
+def generalist(_: str | None) -> dict[str, Any]:
+    """train/generalist.py at its defaults: one `gato-tiny` for the standard suite, CartPole and captions."""
+    script = Path(__file__).parents[1] / "train/generalist.py"
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        subprocess.run([sys.executable, script, folder], stdout=sys.stderr, check=True)
+        seconds, found = time.perf_counter() - start, json.loads(Path(folder, "scores.json").read_text())
+    for name in ("standard suite", "captions"):
+        found[name]["met"] = found[name]["successes"] >= 0.8 * found[name]["trials"]
+    found["cartpole"]["met"] = found["cartpole"]["mean_return"] >= 475  # Gymnasium's own threshold
+    return {"time": {"seconds": seconds, "target": 3600, "met": seconds <= 3600}} | found
 
 
 def spans(_: str | None, steps: int = 3000, seeds: int = 4, episodes: int = 2000) -> dict[str, Any]:

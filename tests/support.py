@@ -114,3 +114,8 @@ def raw_observation(source, step):
             value = decode(dataset.frames(name, stored)[0]) if field.kind == "image" else dataset.array(name)[stored[0]]
             observation[name.removeprefix("observation/")] = value
     return observation
+
+
+def raw_step(source, step):
+    """With the command that followed it."""
+    return raw_observation(source, step) | {"action": source.dataset.array("action")[source.steps["stored"][step]]}

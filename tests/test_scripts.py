@@ -93,6 +93,14 @@ def test_recording_cartpole(tmp_path):
     assert len(list(Path(folder).glob("*.tfrecord*"))) == 2
 
 
+@pytest.mark.slow
+def test_the_generalist(tmp_path):
+    assert "captions.parquet" in script("data/write_captions.py", tmp_path / "data", "--scenes", 4)
+    sizes = "--demonstrations", 3, "--games", 1, "--steps", 1, "--scenes", 2, "--episodes", 1
+    assert "standard suite: 0/2" in script("train/generalist.py", tmp_path, *sizes)
+    assert 0 < json.loads((tmp_path / "scores.json").read_text())["cartpole"]["mean_return"] < 475
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("data/robots/*.yaml")), ids=lambda path: path.name)
 def test_example_specs(path):
     assert load_robot(path).name == path.stem

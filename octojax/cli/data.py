@@ -116,6 +116,8 @@ def check(
     from octojax.data.audit import audit, write_html
 
     pool = _pool(data, overrides(assignments, data, data_dir, robot, skip_corrupt))
+    for one in pool:
+        one.refuse_text("The audit is of robots. `octojax data inspect` checks each row of a text file.")
     report = audit({one.name: (one.dataset, one.robot()) for one in pool})
     print(json.dumps(report.to_json()) if as_json else report.to_text())
     if html:

@@ -34,6 +34,7 @@ def init(
     pool = open_pool(DataConfig(sources=(SourceConfig(path=data),), data_dir=data_dir, skip_corrupt=skip_corrupt))
     if len(pool) > 1:
         raise OctojaxError(f"{data} holds {len(pool)} datasets. Name one of: {', '.join(one.name for one in pool)}.")
+    pool[0].refuse_text("It needs no robot spec.")
     draft, origin = starting_spec(pool[0].dataset, pool[0].member.registered)
     if out:
         out.parent.mkdir(parents=True, exist_ok=True)

@@ -34,7 +34,7 @@ class WindowBuilder:
     """Turns places in one source's episodes into rows of a batch.
 
     With `augment` false it makes the tensors that a policy makes when it serves: a centre crop, true colours, the
-    instruction as recorded and no demonstration. `as_octo` then resizes frames as a policy with Octo's own weights does.
+    instruction as recorded and no demonstration. `as_octo` then resizes frames as a policy with Octo's weights does.
     """
 
     def __init__(self, mixture: Mixture, number: int, seed: int, augment: bool, as_octo: bool = False) -> None:

@@ -119,7 +119,7 @@ class Gato(nnx.Module):
         return x.reshape(len(x), -1, x.shape[-1]), valid.reshape(len(x), -1)
 
     def logits(self, batch: Batch, keys: jax.Array | None) -> tuple[jax.Array, jax.Array | None]:
-        """For each step's action tokens `[B, T, n, ids]`, and for each word of the answer and its end `[B, K + 1, ids]`."""
+        """For each step's action `[B, T, n, ids]`, and for the answer and its end `[B, K + 1, ids]`."""
         observation, answer, count = batch.observation, batch.answer, self.trajectory.action_length
         seen = self._observe(observation, batch.task, keys)
         x, valid = self._episode(seen, observation, batch.actions[:, -1, 0], batch.action_mask[:, -1, 0])

@@ -104,6 +104,17 @@ def _usage(description: Description, scene: Scene) -> str:
     return "\n".join(["```python", *lines, "```"])
 
 
+def _abilities(description: Description) -> list[str]:
+    lines, layout = [], description.layout
+    if layout.trajectory and layout.history > 1:
+        lines.append("In a history, each earlier observation also holds the command that followed it, under `action`.")
+    if layout.trajectory and (steps := layout.trajectory.demonstration):
+        lines.append(f"`predict(..., demonstration=steps)` shows it the last {steps} of such steps from the same task.")
+    if description.texts:
+        lines.append(f"`policy.generate(image, question)` writes up to {layout.answer_length} tokens of text.")
+    return lines
+
+
 def _provenance(description: Description) -> list[str]:
     p = description.provenance
     rows = {
@@ -112,6 +123,7 @@ def _provenance(description: Description) -> list[str]:
         "Batch size": p.batch_size,
         "Peak learning rate": p.batch_size and f"{p.learning_rate:g}",
         "Frozen text encoder": p.text_encoder,
+        "Tokenizer": p.tokenizer,
         "Data": ", ".join(f"{name} ({share:.1%})" for name, share in p.shares.items()),
         "Exported with": ", ".join(f"{name} {version(name)}" for name in _LIBRARIES),
     }
@@ -133,6 +145,7 @@ def model_card(title: str, description: Description, parameters: int, scene: Sce
         "Those show that it behaves as it did when it was exported, and say nothing of how well it does a task.",
         "## Use",
         _usage(description, scene),
+        *_abilities(description),
         "## Robots",
         *(block for name in description.robots for block in _robot(description, name)),
         "## Provenance",

@@ -21,6 +21,10 @@ def export(checkpoint: str | Path, out: str | Path, robot: str | None = None) ->
     """Writes a checkpoint's policy to the new folder `out`, with all of its robots or with one."""
     out, source = _unused(out), store.Checkpoint.find(checkpoint)
     description, weights, encoder = _only(source.description, robot), source.weights(), source.text_encoder()
+    if not description.robots:
+        raise OctojaxError(
+            f"An export is a robot's policy, and {source.path} was trained on text alone. Load it there."
+        )
     if description.exported:  # or new samples would vouch for a policy that has drifted
         samples.verify(Policy(source.description, weights, encoder, "float32"), source)
     elif source.path.name.isdecimal():

@@ -140,7 +140,7 @@ class Policy:
         return self.commands(self._plan(batch, observations, robot, seed), robot, grippers_open)
 
     def generate(self, image: np.ndarray | None = None, question: str = "", *, start: str = "") -> str:
-        """A caption of an RGB `image` `[height, width, 3]`, an answer to a `question`, or text. It opens with `start`."""
+        """A caption of an RGB `image` `[height, width, 3]`, an answer to a `question`, or text, from `start` on."""
         return self.generate_batch([image], [question], starts=[start])[0]
 
     def generate_batch(

@@ -8,6 +8,7 @@ import numpy as np
 from octojax.checkpoint.description import Description
 from octojax.codecs.embodiment import Embodiment
 from octojax.codecs.text import TextCodec
+from octojax.policy.past import ACTION
 from octojax.robot.component import spans
 from octojax.robot.spec import observation_key
 from octojax.schema import Record
@@ -43,6 +44,11 @@ class Scene(Record):
             for slot, name in body.depths.items():
                 camera, metres = body.spec.depths[name], 0.5 + _pattern(layout.depths[slot], self.zoom, step) / 256
                 fields[camera.field] = metres[..., 0] / camera.unit_size
+            if layout.trajectory and step < self.steps - 1:
+                action = body.action.decode(0.5 * np.sin(step + np.arange(1.0, layout.action_width + 1))[None])
+                fields[ACTION] = {
+                    key.removeprefix("action/"): x for key, x in body.spec.actions_to_robot(action).items()
+                }
             return {observation_key(field): value for field, value in fields.items()}
 
         return [at(step) for step in range(self.steps)], at(self.steps) if self.goal else None

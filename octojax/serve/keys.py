@@ -7,6 +7,7 @@ import numpy as np
 
 from octojax.codecs.embodiment import Embodiment
 from octojax.errors import OctojaxError, suggest
+from octojax.policy.past import ACTION
 from octojax.robot import RobotSpec
 from octojax.robot.client import Client, Input
 from octojax.robot.spec import observation_key
@@ -73,13 +74,22 @@ class Keys:
         }
         self.inputs = {field: self._forms[field].key or observation_key(field) for field in needed}
         """The name that a request should have for each field that the policy needs."""
-        self.actions = _action_widths(client, spec)
+        self.actions, self._commands = _action_widths(client, spec), spec.command_fields
         self._widths: dict[str | None, int] = {}
         for form in client.inputs.values():
             self._widths[form.key] = max(self._widths.get(form.key, 0), form.width or 0, max(form.columns or [-1]) + 1)
 
     def observation(self, request: Any, what: str = "The request") -> dict[str, Any]:
         return self._read(request, self._forms, what)
+
+    def step(self, request: Any, what: str) -> dict[str, Any]:
+        """An observation with the action that followed it, which is laid out as a row of an answer is."""
+        observation, edges = self.observation(request, what), np.cumsum(list(self.actions.values()))
+        if (row := request.get(ACTION)) is None or (row := _numbers(row, ACTION).ravel()).size != edges[-1]:
+            raise OctojaxError(f"{what} needs '{ACTION}': the {edges[-1]} number(s) that were commanded after it.")
+        given = dict(zip(self.actions, np.split(row, edges[:-1]), strict=True))
+        fields = {name.removeprefix("action/"): given.get(name, np.zeros(n)) for name, n in self._commands.items()}
+        return observation | {ACTION: fields}
 
     def goal(self, request: Any) -> dict[str, Any]:
         return self._read(request, self._cameras, "The goal")

@@ -8,6 +8,7 @@ from typing import Any
 from octojax.codecs.text import TextCodec
 from octojax.errors import OctojaxError
 from octojax.policy import Policy
+from octojax.policy.past import ACTION, executed
 from octojax.policy.scenes import scenes
 from octojax.robot.client import Client
 from octojax.serve.keys import Keys
@@ -17,6 +18,7 @@ _OPTIONS = {
     "seed": (int, "a whole number"),
     "reset": (bool, "true or false"),
     "history": (list, "a list of the earlier observations, oldest first"),
+    "demonstration": (list, "a list of observations, each with its action"),
     "goal": (dict, "a map of the cameras' frames"),
     "grippers_open": (dict, "a map from each gripper's name to true or false"),
 }
@@ -95,9 +97,12 @@ class Session:
         follows = (self._step is None and idle <= service.pause) if step is None else step - 1 == self._step
         if not follows or options.get("reset") or prompt != self._prompt or "history" in options:
             self._frames.clear()
-        earlier = list(self._frames)
-        if "history" in options and (room := service.policy.description.layout.history - 1):
-            earlier = [service.keys.observation(one, "An item of the history") for one in options["history"][-room:]]
+        earlier, layout = list(self._frames), service.policy.description.layout
+        read, room = service.keys.step if layout.trajectory else service.keys.observation, layout.history - 1
+        if "history" in options and room:
+            earlier = [read(one, "An item of the history") for one in options["history"][-room:]]
+        if (shown := options.get("demonstration")) is not None:
+            shown = [read(one, "An item of the demonstration") for one in shown[-layout.history :]]
         goal = service.keys.goal(options["goal"]) if "goal" in options else None
 
         # Python would otherwise remember the text of every warning, and these quote the client.
@@ -107,12 +112,16 @@ class Session:
                 [*earlier, current],
                 prompt,
                 goal=goal,
+                demonstration=shown,
                 robot=service.robot,
                 seed=options.get("seed", self._requests),
                 grippers_open=options.get("grippers_open"),
             )
             timing = {"infer_ms": 1000 * (time.perf_counter() - began)}
         self._requests, self._prompt, self._step = self._requests + 1, prompt, step
+        if layout.trajectory:  # which predicts one action, and takes it to be the one that is carried out
+            taken = {field: x[0] for field, x in chunk.items()} if isinstance(chunk, dict) else chunk[0]
+            current[ACTION] = executed(service.policy.robots[service.robot].spec, taken, options.get("grippers_open"))
         if "history" not in options:  # such a client may run any number of steps before it asks again
             self._frames.append(current)
         # Only a client that is given a single action must come back at the very next step.

@@ -13,10 +13,13 @@ _OCTO = {"model.width": 24, "model.depth": 2, "model.mlp_width": 32, "model.head
 _OCTO |= {"model.stem": {"features": (32, 32, 32, 32), "width": 16, "groups": 4}}
 _ACT = {"model.width": 16, "model.mlp_width": 32, "model.encoder_depth": 1, "model.decoder_depth": 2}
 _ACT |= {"model.style_depth": 1, "data.horizon": 6}
+_GATO = {"model.width": 32, "model.heads": 4, "model.depth": 3, "model.mlp_width": 32, "data.language.tokenizer": None}
+_GATO |= {"model.patches.channels": 4, "model.patches.groups": 2, "data.trajectory.demonstration_steps": 1}
 
 SHRUNK = {
     "octo-small": _OCTO,
     "octo-base": _OCTO,
+    "gato": _GATO,
     "act": _RESNET | _ACT,
     "diffusion-policy": _RESNET | {"model.head.width": 16, "model.head.blocks": 1},
     "diffusion-policy-transformer": _RESNET | {"model.head.width": 16, "model.head.blocks": 2},

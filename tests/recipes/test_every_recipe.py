@@ -18,7 +18,7 @@ from octojax.sharding.mesh import make_mesh
 from octojax.training.setup import describe
 from octojax.training.step import Trainer
 from tests.recipes.sizes import EVERY, settings
-from tests.support import assert_same, raw_observation
+from tests.support import assert_same, raw_step
 
 FAST = {"optimizer.learning_rate": 2e-3, "optimizer.warmup_steps": 0, "batch_size": 12, "steps": 100}
 
@@ -119,7 +119,7 @@ def test_serving_builds_the_tensors_of_the_evaluation_loader(case, number, monke
     monkeypatch.setattr(source.validation, "places", lambda x, chance: seen.append(places(x, 0, chance)) or seen[0])
     batch = next(validation_batches(case.mixture, number, frames=4, batch_size=4))
     for row, (step, first) in enumerate(zip(seen[0].step, seen[0].first, strict=True)):
-        history = [raw_observation(source, at) for at in range(first, step + 1)]
+        history = [raw_step(source, at) for at in range(first, step + 1)]
         instruction = source.instructions[source.instruction_ids(np.array([step]))[0]]
         told = instruction if case.mixture.embodiments[number].language else None
         served = case.policy.prepare([history], [told], robot=source.name)

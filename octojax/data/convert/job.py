@@ -25,6 +25,7 @@ def convert(source: Opened, out: Path, size: int = 256, quality: int = 95) -> Pa
 
     The dataset gets its `dataset_info.json` last, so it can't be opened before it is whole.
     """
+    source.refuse_text("RLDS has no form for them, and training reads them as they are.")
     dataset, folder = source.dataset, source.dataset.folder
     is_rlds = isinstance(dataset, RldsDataset)
     version = folder.name if is_rlds and is_version(folder.name) else writer.FIRST_VERSION

@@ -117,6 +117,8 @@ class Frames:
             notes.append(f"{cut} instructions are cut to the {self.layout.prompt_length} tokens that the policy reads.")
         if unknown := sorted({word for i in ids for word in self.text.unknown_words(prompts.texts[i])}):
             notes.append(f"The policy does not know {len(unknown)} of the words, such as: {', '.join(unknown[:8])}.")
+        if self.layout.trajectory and self.layout.history > 1:
+            notes.append("The policy is shown the recorded actions before each frame, and not its own.")
         return notes + ["Idle steps are left out."] * self.source.filter.moving
 
 

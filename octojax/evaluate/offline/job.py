@@ -75,6 +75,7 @@ def _writing(out: Path) -> Iterator[None]:
 
 
 def _subject(policy: Policy, opened: Opened, data: DataConfig, robot: str | None, count: int) -> _Subject:
+    opened.refuse_text("Their held-out loss is in the run's metrics.jsonl, and `Policy.generate` writes answers.")
     robot, body, notes = match(policy.robots, opened, robot)
     source = open_source(policy.description, robot, body, opened, data)
     choice = choose(source, policy.description.ledgers, count)
