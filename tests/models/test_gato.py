@@ -116,7 +116,8 @@ def test_a_policy_builds_the_loaders_tensors_of_a_demonstration_and_of_a_caption
     assert_same(served.observation, jax.tree.map(lambda x: x[[row]], batch.observation))
 
     texts, batch = case.mixture.sources[2].dataset, Loader(case.mixture, 64, seed=0, augment=False)[0]
-    served = policy.author.prepare([texts.read("image", 1)], [captions.WHERE], [texts.read("answer", 1)])
+    step = np.flatnonzero(case.mixture.sources[2].train.episodes)[1]
+    served = policy.author.prepare(*([texts.read(field, step)] for field in ("image", "question", "answer")))
     row = np.flatnonzero((batch.answer.tokens == served.answer.tokens).all(1))[0]
     assert_same(served._replace(source=None), jax.tree.map(lambda x: x[[row]], batch._replace(source=None)))
 
@@ -173,7 +174,7 @@ def test_from_text_alone_to_a_robot_that_still_writes(case, small_t5, tmp_path):
     first = octojax.train("gato-tiny", case.data[2], out=tmp_path / "first", overrides=settings)
     with pytest.raises(OctojaxError, match="text alone"):
         octojax.export(first, tmp_path / "none")
-    tuned = octojax.finetune(first, case.data[0], out=tmp_path / "tuned", co_train=0.5, overrides=quick)
+    tuned = octojax.finetune(first, case.data[0], out=tmp_path / "tuned", co_train=0.5, overrides=quick | {"data.validate_from": 2})
     assert read_metrics(tuned)[-1].keys() >= {"validation/loss/captions", f"validation/error/{GANTRY}"}
     assert Checkpoint.find(tuned).description.tokenizer == TextCodec.pretrained(small_t5).definition
     policy = octojax.load(exported := octojax.export(tuned, tmp_path / "exported"))
