@@ -10,6 +10,7 @@ from octojax.models.act import Act, act_meanings
 from octojax.models.base import Model
 from octojax.models.config import ModelConfig
 from octojax.models.diffusion_policy import build_diffusion_policy, diffusion_policy_meanings
+from octojax.models.gato import Gato, gato_meanings
 from octojax.models.octo import Octo
 from octojax.models.octo_transfer import carry_octo
 from octojax.models.rt1 import Rt1, rt1_meanings
@@ -28,6 +29,7 @@ _FAMILIES = {
     "act": _Family(Act, partial(carry, act_meanings)),
     "diffusion-policy": _Family(build_diffusion_policy, partial(carry, diffusion_policy_meanings)),
     "rt1": _Family(Rt1, partial(carry, rt1_meanings)),
+    "gato": _Family(Gato, partial(carry, gato_meanings)),
 }
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from octojax.recipes import act, diffusion_policy, octo, rt1
+from octojax.recipes import act, diffusion_policy, gato, octo, rt1
 from octojax.training.config import Config
 
 RECIPES: dict[str, Callable[[], Config]] = {
@@ -19,4 +19,6 @@ RECIPES: dict[str, Callable[[], Config]] = {
     "rt1": rt1.published,
     "rt1-x-tiny": rt1.open_x_tiny,
     "rt1-x": rt1.open_x,
+    "gato-tiny": gato.tiny,
+    "gato": gato.published,
 }

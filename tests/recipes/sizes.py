@@ -16,10 +16,13 @@ _ACT |= {"model.style_depth": 1, "data.horizon": 6}
 _RT1 = {"model.width": 24, "model.depth": 2, "model.head_size": 4, "model.token_width": 16, "model.learner_width": 8}
 _RT1 |= {"model.backbone": {"pretrained": None, "stem": 8, "features": 16}}
 _RT1 |= {"model.backbone.stages": [{"channels": 8, "blocks": 2, "stride": 2, "expansion": 2}]}
+_GATO = {"model.width": 32, "model.heads": 4, "model.depth": 3, "model.mlp_width": 32, "data.language.tokenizer": None}
+_GATO |= {"model.patches.channels": 4, "model.patches.groups": 2, "data.trajectory.demonstration_steps": 1}
 
 SHRUNK = {
     "octo-small": _OCTO,
     "octo-base": _OCTO,
+    "gato": _GATO,
     "act": _RESNET | _ACT,
     "diffusion-policy": _RESNET | {"model.head.width": 16, "model.head.blocks": 1},
     "diffusion-policy-transformer": _RESNET | {"model.head.width": 16, "model.head.blocks": 2},

@@ -6,7 +6,10 @@ from pydantic import Field
 
 from octojax.models.config.act import ActConfig
 from octojax.models.config.diffusion_policy import DiffusionPolicyConfig
+from octojax.models.config.gato import GatoConfig
 from octojax.models.config.octo import OctoConfig
 from octojax.models.config.rt1 import Rt1Config
 
-ModelConfig = Annotated[OctoConfig | ActConfig | DiffusionPolicyConfig | Rt1Config, Field(discriminator="family")]
+ModelConfig = Annotated[
+    OctoConfig | ActConfig | DiffusionPolicyConfig | Rt1Config | GatoConfig, Field(discriminator="family")
+]
