@@ -10,6 +10,7 @@ from octojax.schema import Record
 
 Kind = Literal["receding", "ensemble", "async", "rtc"]
 _DECAY = 0.01
+UNGUIDABLE = "Real-time chunking steers a flow or diffusion head, and this policy has neither."
 
 
 class Execution(Record):
@@ -40,22 +41,27 @@ class Execution(Record):
         """Steps of the old chunk that run while the next is predicted. A receding horizon holds still instead."""
         return 0 if self.kind == "receding" else self.delay
 
-    @property
-    def reach(self) -> int:
-        """How many of a chunk's actions it needs."""
-        return self.stride + self.overlap
-
     def changed(self, kind: Kind | None, **settings: Any) -> Self:
         """With these settings. Another `kind` starts from its own defaults."""
         kept = self.model_dump() if kind in (None, self.kind) else {"kind": kind}
         return self.parse(kept | settings, "the executor")
 
-    def check_horizon(self, prediction_horizon: int) -> None:
-        if (needed := self.reach) > prediction_horizon:
+    @property
+    def advice(self) -> str:
+        """For whoever runs the chunks without an `Executor`."""
+        if self.kind == "ensemble":
+            return "It is meant to be asked at every step, with its overlapping chunks averaged."
+        return f"It is meant to be asked again after every {self.stride} action(s)."
+
+    def check(self, prediction_horizon: int, guidable: bool) -> None:
+        """Raises if a policy with these chunks can't be run this way."""
+        if self.kind == "rtc" and not guidable:
+            raise OctojaxError(UNGUIDABLE)
+        if (needed := self.stride + self.overlap) > prediction_horizon:
             more = f" and a delay of {self.delay}" if self.overlap else ""
             raise OctojaxError(
                 f"An execution horizon of {self.stride}{more} would use {needed} actions of each chunk, and this "
-                f"policy's prediction horizon is {prediction_horizon}. Ask for fewer, or train with more data.horizon."
+                f"policy's prediction horizon is {prediction_horizon}. Lower execution_horizon, or raise data.horizon."
             )
 
     def soft_mask(self, prediction_horizon: int) -> np.ndarray:

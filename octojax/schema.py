@@ -13,6 +13,7 @@ import yaml
 from octojax.errors import OctojaxError, nearest, suggest
 
 Probability = Annotated[float, pydantic.Field(ge=0, le=1)]
+DropRate = Annotated[float, pydantic.Field(ge=0, lt=1)]
 Remat = Literal["none", "products", "layers"]
 Precision = Literal["auto", "float32", "bfloat16"]
 Keys = Sequence[str | int]
@@ -25,6 +26,11 @@ class Invalid(ValueError):
     def __init__(self, message: str, *keys: str | int) -> None:
         super().__init__(message)
         self.keys = keys
+
+
+def require_multiple(width: int, heads: int) -> None:
+    if width % heads:
+        raise ValueError(f"width ({width}) must be a multiple of heads ({heads}).")
 
 
 class Document(NamedTuple):

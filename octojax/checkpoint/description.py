@@ -29,6 +29,8 @@ class Provenance(Record):
     steps: int | None = None
     batch_size: int | None = None
     learning_rate: float = 3e-4
+    clip_norm: float = 1.0
+    ema: float | None = None
     normalization: Method = "z-score"
     goal_share: float = 0.5
     goal_and_language_share: float = 0.0

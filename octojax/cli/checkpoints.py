@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from octojax.cli.options import AsJson
+from octojax.cli.options import AsJson, assigned
 
 app = typer.Typer()
 
@@ -48,9 +48,13 @@ def export(
     checkpoint: Annotated[str, typer.Argument(metavar="CHECKPOINT", help="A run folder, one step, or an export.")],
     out: Out,
     robot: OneRobot = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="How it samples or runs, such as model.head.sampler=ddim."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a policy as one folder that loads offline, with a model card and sample outputs."""
     from octojax.policy import export
 
-    _report(export.export(checkpoint, out, robot), as_json)
+    _report(export.export(checkpoint, out, robot, assigned(assignments)), as_json)

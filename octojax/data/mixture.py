@@ -214,5 +214,7 @@ class Mixture:
             lines.append(f"Reading in spans of {self.span} steps")
         if absent := [name for name in self.config.cameras if name not in self.layout.cameras]:
             lines.append(f"Left out of the model, because no source has it: the {' and '.join(absent)} camera")
-        lines.append("Action slots: " + ", ".join(f"{slot.name} ({slot.size})" for slot in self.layout.action_slots))
+        shown = {"State": self.layout.state_slots} if self.config.state else {}
+        for role, slots in (shown | {"Action": self.layout.action_slots}).items():
+            lines.append(f"{role} slots: {', '.join(f'{slot.name} ({slot.size})' for slot in slots) or 'none'}")
         return lines

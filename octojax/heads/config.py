@@ -6,6 +6,9 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 
 from octojax.schema import Record
 
+SAMPLING = "sampler", "steps", "temperature"
+"""Settings that training never reads."""
+
 
 class MlpConfig(Record):
     width: PositiveInt = 256
@@ -16,7 +19,7 @@ class MlpConfig(Record):
     @property
     def learned(self) -> dict[str, Any]:
         """What its weights mean. That is the same for the two regression losses, and for any sampler or regularizer."""
-        values = self.model_dump(exclude={"sampler", "steps", "temperature", "min_deviation", "kl_weight", "dropout"})
+        values = self.model_dump(exclude={*SAMPLING, "min_deviation", "kl_weight", "dropout"})
         return values | {"kind": "l1"} if values["kind"] == "mse" else values
 
     @property

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from octojax.heads.config import DenoisingConfig
+from octojax.schema import DropRate, require_multiple
 
 
 class UNetConfig(DenoisingConfig):
@@ -32,10 +33,9 @@ class CausalConfig(DenoisingConfig):
     width: Annotated[int, Field(ge=4, multiple_of=2)] = 256
     blocks: PositiveInt = 8
     heads: PositiveInt = 4
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.3
+    dropout: DropRate = 0.3
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
+        require_multiple(self.width, self.heads)
         return self

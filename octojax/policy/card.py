@@ -140,7 +140,8 @@ def model_card(title: str, description: Description, parameters: int, scene: Sce
         f"# {_text(title)}",
         f"A robot policy for octojax: the {model.family} family, with {parameters:,} parameters"
         f"{' and a frozen text encoder' if description.text_encoder else ''}. It reads the latest {layout.history} "
-        f"observation(s), oldest first, and returns the next {layout.horizon} action(s) in the robot's own units.",
+        f"observation(s), oldest first, and returns the next {layout.horizon} action(s) in the robot's own units. "
+        + description.execution.advice,
         "This folder is all that it needs. Loading runs no code from it, and checks its stored sample outputs. "
         "Those show that it behaves as it did when it was exported, and say nothing of how well it does a task.",
         "## Use",

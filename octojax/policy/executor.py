@@ -50,9 +50,7 @@ class Executor:
         self.policy, self.robot = policy, policy.choose(robot)
         self.execution = execution = policy.description.execution.changed(kind, **settings)
         self._spec, self._layout = policy.robots[self.robot].spec, policy.description.layout
-        execution.check_horizon(self._layout.horizon)
-        if execution.kind == "rtc":
-            policy.check_guidable()
+        execution.check(self._layout.horizon, policy.description.model.guidable)
         self._pauses = execution.delay > execution.overlap
         for name, part in self._spec.action.items():
             if self._pauses and not part.can_hold_still:

@@ -1,7 +1,9 @@
 """Writes a policy as one self-contained folder."""
 
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from octojax import sharding
 from octojax.checkpoint import octo, store
@@ -10,6 +12,7 @@ from octojax.checkpoint.place import Place
 from octojax.console import say
 from octojax.data.cache import cache_root
 from octojax.errors import OctojaxError, suggest
+from octojax.heads.config import SAMPLING
 from octojax.nn.text_encoder import FrozenEncoder
 from octojax.nn.weights import Weights
 from octojax.policy import samples
@@ -17,8 +20,13 @@ from octojax.policy.card import model_card
 from octojax.policy.policy import Policy
 
 
-def export(checkpoint: str | Path, out: str | Path, robot: str | None = None) -> Path:
-    """Writes a checkpoint's policy to the new folder `out`, with all of its robots or with one."""
+def export(
+    checkpoint: str | Path, out: str | Path, robot: str | None = None, overrides: Mapping[str, Any] | None = None
+) -> Path:
+    """Writes a checkpoint's policy to the new folder `out`, with all of its robots or with one.
+
+    `overrides` may change how the head samples and how chunks are run, by the keys of a training config.
+    """
     out, source = _unused(out), store.Checkpoint.find(checkpoint)
     description, weights, encoder = _only(source.description, robot), source.weights(), source.text_encoder()
     if not description.robots:
@@ -30,7 +38,21 @@ def export(checkpoint: str | Path, out: str | Path, robot: str | None = None) ->
     elif source.path.name.isdecimal():
         provenance = description.provenance.model_copy(update={"steps": int(source.path.name)})
         description = description.model_copy(update={"provenance": provenance})
-    return _write(out, description, weights, encoder)
+    return _write(out, _adjusted(description, overrides or {}), weights, encoder)
+
+
+def _adjusted(description: Description, overrides: Mapping[str, Any]) -> Description:
+    values = description.model_dump()
+    head, execution = values["model"].get("head", {}), dict[str, Any]()
+    places = {f"model.head.{name}": head for name in SAMPLING if name in head}
+    places |= {f"execution.{name}": execution for name in values["execution"]}
+    for key, value in overrides.items():
+        if key not in places:
+            raise OctojaxError(f"An export can't change '{key}'. For this policy it can set {', '.join(places)}.")
+        places[key][key.rpartition(".")[2]] = value
+    values["execution"] = changed = description.execution.changed(execution.pop("kind", None), **execution)
+    changed.check(description.layout.horizon, description.model.guidable)
+    return Description.parse(values, "Invalid settings for the export")
 
 
 def import_octo(source: str | Path, out: str | Path, robot: str | None = None, t5: str | Path | None = None) -> Path:
@@ -73,7 +95,7 @@ def _write(out: Path, description: Description, weights: Weights, encoder: Froze
     arrays = {"weights": weights, samples.ARRAYS: sample_arrays} | (
         {"text_encoder": encoder.weights} if encoder else {}
     )
-    card = model_card(out.name, description, sum(x.size for x in weights.values()), recorded.samples[0].scene)
+    card = model_card(out.name, description, description.blueprint("float32").parameters, recorded.samples[0].scene)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".unfinished-export-", dir=out.parent) as scratch:
         with store.saving(scratch, keep=1) as saver:

@@ -13,6 +13,7 @@ from octojax.codecs.embodiment import Embodiment
 from octojax.codecs.normalizer import ACTION_RANGE
 from octojax.codecs.text import TextCodec
 from octojax.errors import OctojaxError, suggest
+from octojax.execution import UNGUIDABLE
 from octojax.models.base import Model
 from octojax.nn.text_encoder import FrozenEncoder
 from octojax.nn.weights import Blueprint, Weights
@@ -182,8 +183,8 @@ class Policy:
         self, observation: Observation, task: Task, mask: np.ndarray, seed: Array, guide: Guide | None = None
     ) -> np.ndarray:
         """Normalized chunks `[B, H, A]` from prepared tensors. `mask` `[B, A]` marks each row's robot's columns."""
-        if guide:
-            self.check_guidable()
+        if guide and not self.description.model.guidable:
+            raise OctojaxError(UNGUIDABLE)
         task = self._text_encoder(task) if self._text_encoder else task
         return np.asarray(self._sample(observation, task, mask, seed, guide))
 
@@ -207,10 +208,6 @@ class Policy:
             inputs = jax.tree.map(lambda x: x[np.arange(rows) % size], inputs)
         _require_finite(actions := codec.decode(self.sample(*inputs)[:size]))
         return relative.add(spec, actions, anchors)
-
-    def check_guidable(self) -> None:
-        if not self.description.model.guidable:
-            raise OctojaxError("Real-time chunking steers a flow or diffusion head, and this policy has neither.")
 
     def checked(self, observation: RawObservation, robot: str | None = None) -> RawObservation:
         """A copy of the fields that the policy reads. It raises what `predict` would."""

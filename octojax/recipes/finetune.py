@@ -58,6 +58,8 @@ def _defaults(checkpoint: Checkpoint) -> Config:
             schedule="cosine",
             warmup_steps=100,
             weight_decay=0.01,
+            clip_norm=provenance.clip_norm,
+            ema=provenance.ema,
         ),
         execution=description.execution,
         finetune=FinetuneConfig(checkpoint=os.fspath(checkpoint.path)),

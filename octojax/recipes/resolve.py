@@ -93,7 +93,8 @@ def _assign(values: dict[str, Any], key: str, value: Any) -> None:
             child = node.setdefault(part, {}) if isinstance(node, dict) else node[part]
             node[part] = node = list(child) if isinstance(child, tuple) else {} if child is None else child
         if leaf == "kind" and node.get("kind") != value:
-            for name in node.keys() - {"width", "blocks"}:
+            both_mlps = not {node.get("kind"), str(value)} & {"unet", "transformer"}
+            for name in node.keys() - ({"width", "blocks"} if both_mlps else set()):
                 del node[name]
         node[leaf] = value
     except (AttributeError, IndexError, TypeError):

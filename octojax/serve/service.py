@@ -53,6 +53,9 @@ class Service:
         self.keys = Keys(body, client or body.spec.client)
         self.kept = layout.history - 1 if keep_history else 0
         """Earlier frames that a connection holds."""
+        execution = policy.description.execution
+        self.steps = execution.execution_horizon if execution.kind == "receding" else None
+        """The actions in a reply, if the recipe runs only so many of each chunk."""
         self.prompt_keys = ("prompt", *body.spec.instruction_fields)
         self.metadata = {
             "robot": self.robot,
@@ -61,6 +64,8 @@ class Service:
             "horizon": layout.horizon,
             "inputs": list(dict.fromkeys(self.keys.inputs.values())),
             "actions": self.keys.actions,
+            "execution": execution.kind,
+            "execution_horizon": execution.stride,
         }
         description = policy.description
         scene = next(one for one in scenes(description, TextCodec(description.tokenizer)) if one.robot == self.robot)
@@ -72,7 +77,10 @@ class Service:
         facts, fields = self.metadata, ", ".join(f"{name} ({width})" for name, width in self.keys.actions.items())
         rate = f"{hz:g} Hz" if (hz := facts["rate_hz"]) else "an unknown rate"
         reads = ", ".join(dict.fromkeys(self.keys.inputs.values()))
-        text = f"{self.robot} reads {reads}. Its actions are {fields}, in chunks of {facts['horizon']} at {rate}."
+        steps = self.steps or facts["horizon"]
+        text = f"{self.robot} reads {reads}. Its actions are {fields}, in chunks of {steps} at {rate}."
+        if facts["execution"] == "ensemble":
+            text += f"\n{self.policy.description.execution.advice} That is left to the client."
         if self.kept:
             text += (
                 f"\nIt sees {facts['history']} consecutive frames, so a request without `step` or `history` gets one "
@@ -125,7 +133,7 @@ class Session:
         if "history" not in options:  # such a client may run any number of steps before it asks again
             self._frames.append(current)
         # Only a client that is given a single action must come back at the very next step.
-        steps = 1 if service.kept and not options.keys() & {"step", "history"} else None
+        steps = 1 if service.kept and not options.keys() & {"step", "history"} else service.steps
         reply = {"actions": service.keys.join(chunk)[:steps], "frames": len(earlier) + 1, "server_timing": timing}
         return reply | ({"warnings": [str(warning.message) for warning in caught]} if caught else {})
 

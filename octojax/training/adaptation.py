@@ -58,6 +58,8 @@ class Adaptation:
             frozen |= {name for name in loaded if not name.startswith("head/")}
         layers = [layer for layer in blueprint.dense_layers if f"{layer}/kernel" in loaded]
         patterns = config.lora.layers or target.model.trunk
+        if config.mode == "lora" and not (config.lora.layers or any(name.startswith(patterns) for name in layers)):
+            raise OctojaxError("This model has no pretrained trunk for LoRA to adapt. Use --mode head or --mode full.")
         chosen = _matching(patterns, layers, "lora.layers", "linear layer") if config.mode == "lora" else ()
         self._layers = sorted(chosen)
         adapters = {layer + end for layer in chosen for end in (lora.DOWN, lora.UP)}

@@ -90,13 +90,7 @@ class Config(Record):
         if self.profile and not self.profile[0] <= self.profile[1] <= self.steps:
             raise ValueError(f"profile takes a first and a last step, in that order and within the {self.steps} steps.")
         self.model.check(self.data)
-        if (needed := self.execution.reach) > self.data.horizon:
-            raise ValueError(
-                f"execution uses {needed} actions of each chunk, and data.horizon is {self.data.horizon}. "
-                "Lower execution.execution_horizon."
-            )
-        if self.execution.kind == "rtc" and not self.model.guidable:
-            raise ValueError("execution.kind=rtc needs a flow or diffusion head.")
+        self.execution.check(self.data.horizon, self.model.guidable)
         if self.model.heads % self.mesh.tensor:
             raise ValueError(f"mesh.tensor ({self.mesh.tensor}) must divide model.heads ({self.model.heads}).")
         return self

@@ -35,7 +35,7 @@ _HOW_OFTEN = "steps", "log_every", "save_every", "keep_checkpoints", "keep_every
 _HOW_COMPUTED = "accumulation", "mesh", "scan_layers", "remat"
 _HOW_READ = "sources", "data_dir", "repaired", "skip_corrupt", "span_cache_gb", "frame_cache_gb", "threads", "processes"
 _HOW_CHOSEN = "shares", "subsets"
-_MAY_CHANGE: dict[str, Any] = dict.fromkeys(_HOW_OFTEN + _HOW_COMPUTED, True) | {
+_MAY_CHANGE: dict[str, Any] = dict.fromkeys((*_HOW_OFTEN, *_HOW_COMPUTED, "execution"), True) | {
     "finetune": {"checkpoint": True},
     "data": dict.fromkeys(_HOW_READ + _HOW_CHOSEN, True) | {"language": {"paraphrases": True}},
 }

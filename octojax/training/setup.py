@@ -37,8 +37,12 @@ def describe(
     bodies = dict(zip(mixture.names, mixture.embodiments, strict=True))
     robots = {source.name: bodies[source.name] for source in mixture.sources if not source.is_text}
     drawn = {bodies[source.name].spec.name for source in mixture.sources if len(source.train)}
+    model, origin = config.model, ""
+    if (backbone := getattr(model, "backbone", None)) and (tower := _shareable(backbone.pretrained)):
+        model = model.model_copy(update={"backbone": backbone.model_copy(update={"pretrained": tower})})
+        origin = f"the backbone {tower}, and random weights for the rest"
     return Description(
-        model=config.model,
+        model=model,
         layout=layout,
         robots=robots,
         texts={
@@ -54,9 +58,11 @@ def describe(
         untrained=tuple(name for name, body in robots.items() if body.spec.name not in drawn),
         ledgers=(*(base.ledgers if base else ()), Ledger.of(mixture.sources)),
         provenance=Provenance(
-            origin=f"a checkpoint that was trained on {', '.join(base.sources)}" if base else "",
+            origin=f"a checkpoint that was trained on {', '.join(base.sources)}" if base else origin,
             batch_size=config.batch_size,
             learning_rate=config.optimizer.learning_rate,
+            clip_norm=config.optimizer.clip_norm,
+            ema=config.optimizer.ema,
             normalization=data.normalization,
             goal_share=data.goal_share,
             goal_and_language_share=data.goal_and_language_share,
@@ -90,9 +96,7 @@ class Setup:
             stdout.print(self._adaptation.table())
         self.mesh = make_mesh(config.mesh, state_bytes(config, self.description, self._adaptation))
         self.trainer = Trainer(self.config, self.description, self.mesh, self._adaptation)
-        new = self._adaptation.new if self._adaptation else self.trainer.blueprint.shapes
-        self.towers = {} if Checkpoint.latest(out) else self.trainer.blueprint.towers(new)
-        """Weights from the Hub, for the parts that no checkpoint fills."""
+        self.towers = {} if Checkpoint.latest(out) else self._towers()
         axes = " x ".join(f"{size} {axis}" for axis, size in self.mesh.shape.items())
         say(
             f"{self.trainer.blueprint.parameters:,} parameters on {self.mesh.size} {jax.default_backend()} device(s)"
@@ -104,6 +108,13 @@ class Setup:
         if holder := Checkpoint.latest(out) or (None if named else self.base):
             return holder.text_encoder()
         return FrozenEncoder.pretrained(named) if named else None
+
+    def _towers(self) -> Weights:
+        """Weights from the Hub or a folder, for the parts that no checkpoint fills."""
+        blueprint = self.trainer.blueprint
+        if self.description.model != self.config.model:  # which alone has a folder's whole path
+            blueprint = self.description.model_copy(update={"model": self.config.model}).blueprint("float32")
+        return blueprint.towers(self._adaptation.new if self._adaptation else blueprint.shapes)
 
     def pretrained(self) -> Weights | None:
         """What the trainer's `initialize` takes."""

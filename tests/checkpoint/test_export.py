@@ -63,6 +63,15 @@ def answer(policy, **options):
     return policy.predict(scene.observations(policy.description)[0], scene.instruction, robot=scene.robot, **options)
 
 
+def test_an_export_can_change_the_sampler_and_the_executor_but_not_the_model(exported, tmp_path):
+    settings = {"model.head.sampler": "ddim", "model.head.steps": 2, "execution.execution_horizon": 3}
+    description = Checkpoint.find(export(exported, tmp_path / "quick", overrides=settings)).description
+    assert (description.model.head.steps, description.execution.stride) == (2, 3)
+    for key, value, message in ("model.head.levels", 5, "can't change"), ("execution.execution_horizon", 9, "Lower"):
+        with pytest.raises(OctojaxError, match=message):
+            export(exported, tmp_path / "refused", overrides={key: value})
+
+
 def test_the_command(run, tmp_path):
     out, robot = tmp_path / "new/policy", next(iter(Checkpoint.find(run).description.robots))
     result = cli("export", run, out, "--robot", robot, "--json")

@@ -68,7 +68,9 @@ def train(recordings, out, pretrained):
 def test_a_run_starts_from_the_tower_and_keeps_its_statistics(recordings, tmp_path):
     stored = small_resnet(tmp_path / "resnet", 4)
     run = train(recordings, tmp_path / "run", tmp_path / "resnet")
-    weights = Checkpoint.find(run()).weights()
+    weights = (checkpoint := Checkpoint.find(run())).weights()
+    assert str(tmp_path) not in checkpoint.description.model_dump_json()
+    assert checkpoint.description.provenance.origin.startswith("the backbone resnet,")
     np.testing.assert_array_equal(weights["backbone/norm/variance"], stored["bn1.running_var"])
     moved = np.abs(weights["backbone/stem/kernel"] - stored["conv1.weight"].transpose(2, 3, 1, 0)).max()
     assert 0 < moved < 1e-3

@@ -85,6 +85,11 @@ def test_new_slots_leave_the_pretrained_ones_as_they_were(recipe):
     np.testing.assert_allclose(after[..., 2:], before, atol=1e-5)
 
 
+def test_another_denoiser_has_its_own_published_size():
+    settings = {"model.head.kind": "transformer"}
+    assert resolve("diffusion-policy", overrides=settings).model.head == CausalConfig()
+
+
 @pytest.mark.parametrize(
     ("recipe", "settings", "message"),
     [
@@ -93,8 +98,8 @@ def test_new_slots_leave_the_pretrained_ones_as_they_were(recipe):
         ("act", {"model.backbone.norm": "group"}, "need norm=frozen"),
         ("diffusion-policy", {"data.goal_share": 0.5}, "reads no goals"),
         ("diffusion-policy", {"data.horizon": 16}, "try data.horizon=19"),
-        ("diffusion-policy", {"data.horizon": 3}, "Lower execution.execution_horizon"),
-        ("diffusion-policy", {"data.normalization": "z-score"}, "must be min-max or quantile"),
+        ("diffusion-policy", {"data.horizon": 3}, "Lower execution_horizon"),
+        ("diffusion-policy", {"data.normalization": "z-score"}, "must be min-max, or quantile"),
     ],
 )
 def test_settings_that_a_model_would_ignore_or_distort_are_refused(recipe, settings, message):

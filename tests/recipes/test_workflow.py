@@ -33,6 +33,7 @@ def test_lora_carries_it_to_another_robot_which_is_exported_evaluated_and_served
     for layer in adapted:
         np.testing.assert_array_equal(new[layer + "kernel"], old[layer + "kernel"])
 
+    assert Checkpoint.find(tuned).description.provenance.ema == resolve(name).optimizer.ema
     policy = octojax.load(octojax.export(tuned, tmp_path / "exported"))
     results = octojax.roll_out(policy, "tabletop", 1, max_steps=3)
     assert results.execution["kind"] == resolve(name).execution.kind
@@ -40,5 +41,6 @@ def test_lora_carries_it_to_another_robot_which_is_exported_evaluated_and_served
 
     observation, info = Tabletop("duo").reset(seed=0)
     prompt = info["instruction"] if resolve(name).data.instructions else None
+    executed = resolve(name).execution.execution_horizon
     reply = Session(Service(policy, prompt=prompt)).answer(observation | {"step": 0})
-    np.testing.assert_allclose(reply["actions"], policy.predict(observation, prompt, seed=0), atol=1e-6)
+    np.testing.assert_allclose(reply["actions"], policy.predict(observation, prompt, seed=0)[:executed], atol=1e-6)

@@ -4,8 +4,9 @@ from typing import Literal, Self
 
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
 
-from octojax.models.config.base import DropRate, Family, require_multiple
+from octojax.models.config.base import Family
 from octojax.models.config.resnet import ResNetConfig
+from octojax.schema import DropRate, require_multiple
 
 
 class ActConfig(Family):

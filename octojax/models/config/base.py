@@ -1,19 +1,11 @@
 """What the rest of the framework asks of any family's settings."""
 
-from typing import Annotated, ClassVar, Literal
-
-from pydantic import Field
+from typing import ClassVar, Literal
 
 from octojax.data.config import DataConfig
 from octojax.schema import Record
 
 Input = Literal["history", "instructions", "goals", "depths", "state"]
-DropRate = Annotated[float, Field(ge=0, lt=1)]
-
-
-def require_multiple(width: int, heads: int) -> None:
-    if width % heads:
-        raise ValueError(f"width ({width}) must be a multiple of heads ({heads}).")
 
 
 class Family(Record):
@@ -58,4 +50,7 @@ class Family(Record):
         if (data.trajectory is not None) != self.reads_actions:
             raise ValueError(f"this model needs data.trajectory={'{}' if self.reads_actions else 'null'}.")
         if self.bounded and data.normalization == "z-score":
-            raise ValueError("this model's actions lie within ±1, so data.normalization must be min-max or quantile.")
+            raise ValueError(
+                "this model's actions lie within ±1, so data.normalization must be min-max, or quantile to clip the "
+                "outermost 1% at each end."
+            )

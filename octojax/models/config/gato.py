@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from octojax.data.config import DataConfig
-from octojax.models.config.base import DropRate, Family, require_multiple
-from octojax.schema import Record
+from octojax.models.config.base import Family
+from octojax.schema import DropRate, Record, require_multiple
 
 
 class PatchConfig(Record):

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from octojax.heads.config import DiffusionConfig, HeadConfig
-from octojax.models.config.base import Family, require_multiple
-from octojax.schema import Record
+from octojax.models.config.base import Family
+from octojax.schema import Record, require_multiple
 
 
 class StemConfig(Record):

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from octojax.models.config.base import DropRate, Family
-from octojax.schema import Record
+from octojax.models.config.base import Family
+from octojax.schema import DropRate, Record
 
 
 class StageConfig(Record):
