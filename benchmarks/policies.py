@@ -16,6 +16,10 @@ WORKLOADS: dict[str, Settings] = {
     },
     "diffusion-policy": {"batch_size": 16, "overrides": _PUSH_T, "parameters": 263_013_639, "lerobot": True},
     "diffusion-policy-transformer": {"batch_size": 16, "overrides": _PUSH_T},
+    "rt1": {"batch_size": 1},
+    "rt1-x": {"batch_size": 1},
+    # The published size needs 19 GB to train, so this is a third of its depth and three eighths of its width.
+    "gato": {"batch_size": 1, "overrides": {"model.depth": 8, "model.width": 768, "model.mlp_width": 1536}},
 }
 
 

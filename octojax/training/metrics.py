@@ -36,7 +36,10 @@ class Tally:
         """Losses since the last `reset`, and shares of samples since the start of the run."""
         sums = np.array(list(self._terms.values()))  # [terms, 2, sources]
         totals, weights = sums[:, 0], sums[:, 1]
-        line = {"loss": float((totals.sum(1) / np.maximum(weights.sum(1), 1)).sum())}
+        terms = totals.sum(1) / np.maximum(weights.sum(1), 1)
+        line = {"loss": float(terms.sum())}
+        if len(terms) > 1:
+            line |= {f"term/{name}": float(value) for name, value in zip(self._terms, terms, strict=True)}
         for i, name in enumerate(self._names):
             if weights[:, i].any():
                 line[f"loss/{name}"] = float((totals[:, i] / np.maximum(weights[:, i], 1)).sum())

@@ -13,6 +13,7 @@ from octojax.models.config.act import ActConfig
 from octojax.models.resnet import ResNet
 from octojax.nn.towers import imagenet_colours
 from octojax.nn.weights import Blueprint
+from octojax.training.metrics import read_metrics
 
 TO_TRANSFORMERS = {
     r"^conv1": "embedder.embedder.convolution",
@@ -69,6 +70,8 @@ def test_a_run_starts_from_the_tower_and_keeps_its_statistics(recordings, tmp_pa
     stored = small_resnet(tmp_path / "resnet", 4)
     run = train(recordings, tmp_path / "run", tmp_path / "resnet")
     weights = (checkpoint := Checkpoint.find(run())).weights()
+    [line] = read_metrics(tmp_path / "run")
+    assert line["term/action"] + line["term/kl"] == pytest.approx(line["loss"])
     assert str(tmp_path) not in checkpoint.description.model_dump_json()
     assert checkpoint.description.provenance.origin.startswith("the backbone resnet,")
     np.testing.assert_array_equal(weights["backbone/norm/variance"], stored["bn1.running_var"])
