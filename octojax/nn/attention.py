@@ -108,7 +108,7 @@ def _xla(
 
 def _cudnn(visible: np.ndarray, query: jax.Array, key: jax.Array, value: jax.Array, valid: jax.Array) -> jax.Array:
     mask = visible & valid[:, None, None, :]
-    # The mask becomes a bias of -2**41. A row of nothing else would be left with rounding errors to exponentiate.
+    # The mask becomes a bias of -2**41. A row of nothing else could be left with rounding errors to exponentiate.
     mask |= ~mask.any(-1, keepdims=True)
     return jax.nn.dot_product_attention(query, key, value, mask=mask, scale=1.0, implementation="cudnn")
 
