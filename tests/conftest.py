@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import subprocess
@@ -7,9 +6,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
 import pytest
-from safetensors.numpy import save_file
 
 # Before anything imports JAX, TensorFlow or TFDS.
 os.environ |= {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "2", "COLUMNS": "200"}
@@ -25,7 +22,7 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     os.environ |= {"JAX_COMPILATION_CACHE_DIR": _compiled.name, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1"}
 
 import octojax
-from octojax.codecs.text import TextCodec
+from benchmarks.gpu import made_up_t5
 from octojax.sim import ROBOTS
 from octojax.sim.record import record
 from octojax.sim.scene import OBJECTS, TARGETS
@@ -95,19 +92,4 @@ def run(recordings, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def small_t5(tmp_path_factory):
-    """A folder laid out as the Hub's T5 is, with one narrow layer of random weights."""
-    folder, rng = tmp_path_factory.mktemp("t5"), np.random.default_rng(0)
-    text = TextCodec.of_words([*OBJECTS, *TARGETS, *DIRECTIONS, "reach push put the on"])
-    sizes = {"vocab_size": text.vocabulary, "d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2}
-    layer = {f"0.SelfAttention.{name}": (8, 8) for name in "qkvo"}
-    layer |= {"1.DenseReluDense.wi": (8, 8), "1.DenseReluDense.wo": (8, 8), "0.layer_norm": 8, "1.layer_norm": 8}
-    layer["0.SelfAttention.relative_attention_bias"] = (32, 2)
-    shapes = {f"encoder.block.0.layer.{name}": shape for name, shape in layer.items()}
-    shapes |= {"shared": (text.vocabulary, 8), "encoder.final_layer_norm": 8}
-    save_file(
-        {f"{name}.weight": rng.standard_normal(shape, "f") for name, shape in shapes.items()},
-        folder / "model.safetensors",
-    )
-    (folder / "config.json").write_text(json.dumps({"model_type": "t5", **sizes}))
-    (folder / "tokenizer.json").write_text(text.definition)
-    return str(folder)
+    return made_up_t5(tmp_path_factory.mktemp("t5"), [*OBJECTS, *TARGETS, *DIRECTIONS, "reach push put the on"], 8)
