@@ -8,7 +8,6 @@ from octojax.ablate.analysis import smallest_effect
 from octojax.ablate.plan import Plan
 from octojax.console import table
 from octojax.data.cache import digest
-from octojax.data.config import LanguageConfig
 from octojax.recipes.summary import nominal_description
 from octojax.sharding.chips import CHIPS
 from octojax.sharding.mesh import described_mesh
@@ -22,7 +21,8 @@ def estimate(plan: Plan) -> dict[str, Any]:
 
     def flops(config: Config) -> float:
         """Of a step, as `octojax plan` counts them."""
-        data = config.data.model_copy(update={"language": LanguageConfig()})  # a frozen encoder is not counted
+        language = config.data.language.model_copy(update={"encoder": None})  # a frozen encoder is not counted
+        data = config.data.model_copy(update={"language": language})
         config = config.model_copy(update={"data": data, "accumulation": 1})
         description = nominal_description(config)
         shape = digest(description.model_dump_json(include={"model", "layout"}), config.batch_size)

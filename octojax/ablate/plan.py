@@ -33,11 +33,12 @@ class Plan:
         self.trials: list[int] = []
         """Of each measure that is a rate."""
         self._data: dict[str, dict[str, str]] = {}
-        self._validated = [source.name for source in self._pool.sources if len(source.validation) and study.errors]
+        robots = [source for source in self._pool.sources if not source.is_text]
+        self._validated = [source.name for source in robots if len(source.validation) and study.errors]
         if isinstance(study.errors, tuple):
             for name in set(study.errors) - set(self._validated):
                 raise OctojaxError(
-                    f"errors names '{name}', which has no held-out data. {suggest(name, self._validated)}"
+                    f"errors names '{name}', which has no held-out actions. {suggest(name, self._validated)}"
                 )
             self._validated = list(study.errors)
         if not (self._validated or study.rollouts or study.finetunes):

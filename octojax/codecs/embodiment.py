@@ -72,8 +72,9 @@ class VectorCodec(Record):
         return out
 
     def decode(self, values: np.ndarray) -> np.ndarray:
-        """Normalized `[..., width]` to `[..., len(columns)]`."""
-        return self.normalizer.decode(values[..., list(self.columns)])
+        """Normalized `[..., width]` to `[..., len(columns)]`, with whole numbers in the discrete columns."""
+        decoded = self.normalizer.decode(values[..., list(self.columns)])
+        return np.where(self.choices, decoded.round(), decoded) if self.choices else decoded
 
 
 class Embodiment(Record):

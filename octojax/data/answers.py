@@ -17,11 +17,17 @@ def answers_of(source: Source) -> Sequence[str]:
     return source.dataset.text(ANSWER)[1] if source.is_text else ()
 
 
-def overlong_share(source: Source, codec: TextCodec, length: int) -> float:
-    """Of evenly spaced answers."""
-    texts = answers_of(source)
+def losses(source: Source, codec: TextCodec, length: int) -> list[str]:
+    """What the model will never see of the answers, judged from evenly spaced ones."""
+    texts, lines = answers_of(source), []
     some = [texts[i] for i in range(0, len(texts), len(texts) // _SAMPLE + 1)]
-    return float(np.mean([len(ids) > length for ids in codec.pieces(some)])) if some else 0.0
+    if cut := sum(len(ids) > length for ids in codec.pieces(some)):
+        lines.append(f"{cut / len(some):.1%} are cut to data.language.answer_tokens ({length}): plain text at random")
+    if unknown := [words for text in some if (words := codec.unknown_words(text))]:
+        lines.append(
+            f"{len(unknown) / len(some):.1%} hold text that the tokenizer lacks, such as {unknown[0][0]!r:.40}"
+        )
+    return lines
 
 
 def write_answers(out: Answer, rows: np.ndarray, pieces: Sequence[Sequence[int]], chance: np.ndarray) -> None:

@@ -9,7 +9,7 @@ from octojax.codecs.embodiment import Embodiment, VectorCodec, shared_slots
 from octojax.codecs.normalizer import OPENING, Normalizer, Statistics
 from octojax.codecs.text import TextCodec
 from octojax.console import say
-from octojax.data.answers import answers_of, overlong_share
+from octojax.data.answers import answers_of, losses
 from octojax.data.config import DataConfig
 from octojax.data.heritage import Inherited
 from octojax.data.pool import open_sources
@@ -199,8 +199,7 @@ class Mixture:
                 lines.append(
                     f"  its policy will take {' or '.join(tasks) or 'neither an instruction nor a goal image'}"
                 )
-            if cut := overlong_share(source, self.text, length := self.layout.answer_length):
-                lines.append(f"  {cut:.1%} are cut to data.language.answer_tokens ({length}): plain text at random")
+            lines += [f"  {line}" for line in losses(source, self.text, self.layout.answer_length)]
             for role, codec in (("state", body.state), ("action", body.action)):
                 if discrete := [f"column {i} has {n} choices" for i, n in enumerate(codec.choices) if n]:
                     lines.append(f"  its {role} is discrete where it holds whole numbers: {', '.join(discrete)}")

@@ -124,7 +124,7 @@ class WindowBuilder:
         if self._augment:
             prompt = self._prompts.reword(prompt, config.language.paraphrase_share, chance[:, 2:4])
         tokens, mask = self._prompts.tokens(prompt, self._layout.prompt_length)
-        mask &= ~(self._body.goals & (chance[:, :1] < config.goal_share))
+        mask &= self._body.language & ~(self._body.goals & (chance[:, :1] < config.goal_share))
 
         has_goal = (chance[:, 0] < config.goal_share + config.goal_and_language_share) | ~mask.any(axis=1)
         # Goals past a span's end are all one frame, which leaves each sample's goal uniform over its later steps.

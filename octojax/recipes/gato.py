@@ -13,7 +13,7 @@ def published() -> Config:
         "cameras": {name: CameraConfig(size=(128, 128), optional=True) for name in ("primary", "wrist")},
         "history": 6,
         "normalization": "quantile",
-        "language": LanguageConfig(tokenizer="google-t5/t5-base", answer_tokens=768),
+        "language": LanguageConfig(tokenizer="openai-community/gpt2", answer_tokens=768),
         "trajectory": TrajectoryConfig(demonstration_steps=3),
     }
     return Config(

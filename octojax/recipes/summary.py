@@ -22,8 +22,8 @@ _ENCODERS: dict[str, EncoderConfig] = {
         vocab_size=30522, hidden_size=384, intermediate_size=1536, num_hidden_layers=6, num_attention_heads=12
     )
 }
-_WORDS, _SUBWORDS = 32, 32_100
-"""Learned from data, and in T5's tokenizer."""
+_WORDS, _SUBWORDS = 32, 50_257
+"""Learned from data, and in GPT-2's tokenizer."""
 
 
 def nominal_layout(config: Config) -> Layout:

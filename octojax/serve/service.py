@@ -107,10 +107,11 @@ class Session:
             self._frames.clear()
         earlier, layout = list(self._frames), service.policy.description.layout
         read, room = service.keys.step if layout.trajectory else service.keys.observation, layout.history - 1
-        if "history" in options and room:
-            earlier = [read(one, "An item of the history") for one in options["history"][-room:]]
+        if "history" in options and room:  # with past actions, any earlier step may say how a gripper was left
+            steps = options["history"][0 if layout.trajectory else -room :]
+            earlier = [read(one, "An item of the history") for one in steps]
         if (shown := options.get("demonstration")) is not None:
-            shown = [read(one, "An item of the demonstration") for one in shown[-layout.history :]]
+            shown = [read(one, "An item of the demonstration") for one in shown]
         goal = service.keys.goal(options["goal"]) if "goal" in options else None
 
         # Python would otherwise remember the text of every warning, and these quote the client.
@@ -133,8 +134,8 @@ class Session:
         if "history" not in options:  # such a client may run any number of steps before it asks again
             self._frames.append(current)
         # Only a client that is given a single action must come back at the very next step.
-        steps = 1 if service.kept and not options.keys() & {"step", "history"} else service.steps
-        reply = {"actions": service.keys.join(chunk)[:steps], "frames": len(earlier) + 1, "server_timing": timing}
+        count = 1 if service.kept and not options.keys() & {"step", "history"} else service.steps
+        reply = {"actions": service.keys.join(chunk)[:count], "frames": len(earlier) + 1, "server_timing": timing}
         return reply | ({"warnings": [str(warning.message) for warning in caught]} if caught else {})
 
     def _options(self, request: dict[Any, Any]) -> dict[str, Any]:

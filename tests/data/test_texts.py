@@ -102,7 +102,11 @@ def test_a_folder_has_splits_and_an_image_is_held_out_with_all_of_its_texts(file
     dataset = open_dataset(file.parent)
     assert dataset.splits == {"train": range(3), "validation": range(3, 5)}
     assert dataset.read("answer", 4) == "2.50"
-    assert dataset.notes == ["columns that are not read: id", "1 rows are left out, because their answer is empty"]
+    assert dataset.notes == [
+        "columns that are not read: id",
+        "a-val.jsonl is read as the validation split",
+        "1 rows are left out, because their answer is empty",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -143,6 +147,33 @@ def test_the_commands_work_or_say_why_not(file, recordings, tmp_path):
         Mixture(resolve("octo-tiny", [file, recordings["gantry"]]).data)
     with pytest.raises(OctojaxError, match="writes no text"):
         resolve("octo-tiny", overrides={"data.language.answer_tokens": 8})
+
+
+def test_what_is_not_read_or_is_absent_spoils_no_row(tmp_path):
+    (path := tmp_path / "texts.jsonl").write_text('{"captions": ["hi", null], "meta": {"ID": 1, "id": 2}}')
+    assert contents(path) == [["hi"]]
+
+
+def test_the_answers_to_one_question_are_held_out_together(tmp_path):
+    rows = [json.dumps({"question": f"is it {n}?", "answer": ["yes", "yeah", "yep"]}) for n in range(20)]
+    (path := tmp_path / "texts.jsonl").write_text("\n".join(rows))
+    held_out = mixed(path, validation_share=0.2).sources[0].validation.episodes.reshape(20, 3)
+    assert held_out.any()
+    assert (held_out.all(1) == held_out.any(1)).all()
+
+
+def test_images_in_the_hubs_cache_are_links_to_its_blobs(file, tmp_path):
+    (snapshot := tmp_path / "datasets--owner--name/snapshots/0/pictures").mkdir(parents=True)
+    (blobs := tmp_path / "datasets--owner--name/blobs").mkdir()
+    for name in ("words.jsonl", "pictures/a.ppm"):
+        (blob := blobs / name.replace("/", "")).write_bytes((file.parent / name).read_bytes())
+        (snapshot.parent / name).symlink_to(blob)
+    assert contents(snapshot.parent) == contents(file)
+
+
+def test_a_robot_that_is_told_nothing_hears_nothing_beside_questions(file, recordings):
+    batch = Loader(mixed(f"{file}=1", f"{recordings['gantry']}=1", instructions=False), 6, seed=0)[0]
+    assert set(batch.source[batch.task.token_mask.any(1)]) == {0}
 
 
 def test_captions_say_what_is_there(tmp_path):

@@ -10,6 +10,8 @@ from flax import nnx
 import octojax
 from octojax import Executor, OctojaxError
 from octojax.checkpoint.store import Checkpoint
+from octojax.codecs.embodiment import VectorCodec
+from octojax.codecs.normalizer import Normalizer, Statistics
 from octojax.codecs.text import TextCodec
 from octojax.data.loader import Loader
 from octojax.data.mixture import Mixture
@@ -52,7 +54,7 @@ def case(recordings, tmp_path_factory):
 
 
 def test_the_published_size():
-    assert nominal_description(resolve("gato")).blueprint("float32").parameters == 1_094_404_352
+    assert nominal_description(resolve("gato")).blueprint("float32").parameters == 1_131_589_888
 
 
 def test_mu_law_and_bins():
@@ -64,6 +66,13 @@ def test_mu_law_and_bins():
     assert ids.tolist() == [0, 1024 + 1, 528, 1023]
     np.testing.assert_allclose(run.values(ids, 5), [-1, 0, 0, companded[3], 1], atol=1e-3)
     assert run.allowed(1030).sum(1).tolist() == [1024, 3, 1024, 1024]
+
+
+def test_a_discrete_action_comes_back_as_a_whole_number():
+    statistics, buttons = Statistics.of(np.arange(18, dtype="f")[:, None]), np.arange(18)
+    normalizer = Normalizer.fit(statistics, "min-max", np.zeros(1, bool))
+    codec = VectorCodec(statistics=statistics, normalizer=normalizer, columns=(0,), width=1, choices=(18,))
+    np.testing.assert_array_equal(codec.decode((2 * buttons / 17 - 1).astype("f")[:, None])[:, 0], buttons)
 
 
 def test_a_patch_takes_the_middle_of_its_levels_or_in_training_any_of_them():
@@ -189,5 +198,6 @@ def test_from_text_alone_to_a_robot_that_still_writes(case, small_t5, tmp_path):
 @pytest.mark.hub
 def test_the_published_tokenizer():
     text = TextCodec.pretrained(resolve("gato").data.language.tokenizer)
+    assert text.decode(text.pieces([wide := "señor {a} <b> 你好"])[0]) == wide
     assert text.vocabulary == nominal_description(resolve("gato")).layout.vocabulary
     assert text.decode(*text.pieces(["A cat, sitting on Octavia's mat."])) == "A cat, sitting on Octavia's mat."

@@ -22,7 +22,7 @@ from octojax.errors import CorruptRecordError, OctojaxError
 from octojax.robot.component import Component
 from octojax.robot.spec import Camera, RobotSpec
 
-_VERSION = 1
+_VERSION = 2
 """Raise this when a change would alter what is cached."""
 _EMBEDDED = "embedded"
 _NO_IMAGE = images.wrap(np.zeros((1, 1, 3), np.uint8))
@@ -37,7 +37,13 @@ class TextSpec(RobotSpec):
 def _split(file: Path) -> str:
     """As in `train-00000-of-00002.parquet` or `captions_val2017.jsonl`."""
     words = set(re.findall("[a-z]+", file.stem.lower()))
-    return "validation" if words & {"val", "valid", "validation"} else "test" if "test" in words else "train"
+    return (
+        "validation"
+        if words & {"val", "valid", "validation", "dev", "eval"}
+        else "test"
+        if "test" in words
+        else "train"
+    )
 
 
 def _place(file: str, number: int) -> str:
@@ -52,8 +58,8 @@ def _build(files: Sequence[Path], root: Path, skip_corrupt: bool, out: ColumnWri
 
     def add(example: Example, place: tuple[int, int]) -> None:
         image = example.image if isinstance(example.image, bytes) else example.image.encode()
-        # Examples of one image count as copies of an episode, so that they are all held out or none.
-        key = hashlib.sha256(image or digest(example[1:]).encode()).digest()[:8]
+        # Examples of one image, or else of one question, count as copies of an episode: all are held out or none.
+        key = hashlib.sha256(image or digest(example.question or example.answer).encode()).digest()[:8]
         contents.update(key + digest(example[1:]).encode())
         filled.update(name for name, value in example._asdict().items() if value)
         out.append("keys", np.frombuffer(key, "<u8"))
@@ -81,6 +87,7 @@ def _build(files: Sequence[Path], root: Path, skip_corrupt: bool, out: ColumnWri
         raise OctojaxError(f"{files[0]} has no example with an answer or a text.")
     out.append("starts", np.arange(count + 1))
     notes = [f"columns that are not read: {', '.join(sorted(unread)[:20])}"] * bool(unread)
+    notes += [f"{file.name} is read as the {named[file]} split" for file in files if named[file] != "train"][:20]
     return {
         "fingerprint": digest(contents.hexdigest(), splits),
         "files": [file.name for file in files],

@@ -1,6 +1,7 @@
 """The examples in a JSON Lines or Parquet file, by the column names that such files commonly have."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
@@ -49,6 +50,14 @@ def read_rows(file: Path) -> Iterator[tuple[int, Any]]:
         raise OctojaxError(f"Cannot read {file}: {error}") from None
 
 
+class _Object(dict[str, Any]):
+    """A JSON object that remembers repeated keys, which matter only in a row's own."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.pairs = pairs
+
+
 def _distinct(pairs: Any) -> dict[str, Any]:
     columns = {}
     for key, value in pairs:
@@ -63,17 +72,21 @@ def columns_of(row: Any) -> dict[str, Any]:
     if not isinstance(row, str):
         return _distinct(row.items())
     try:
-        columns = json.loads(row, object_pairs_hook=_distinct, parse_int=str, parse_float=str)
+        columns = json.loads(row, object_pairs_hook=_Object, parse_int=str, parse_float=str)
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not one whole JSON object ({error.msg.lower()})") from None
-    if not isinstance(columns, dict):
+    if not isinstance(columns, _Object):
         raise ValueError("it is not a JSON object")
-    return columns
+    return _distinct(columns.pairs)
+
+
+def _present(value: Any) -> bool:
+    """NaN is how pandas writes a cell that is empty."""
+    return value not in (None, "", []) and value == value
 
 
 def _pick(columns: Mapping[str, Any], role: str) -> Any:
-    # NaN is how pandas writes a cell that is empty.
-    given = [name for name in NAMES[role] if (x := columns.get(name)) not in (None, "", []) and x == x]
+    given = [name for name in NAMES[role] if _present(columns.get(name))]
     if len(given) > 1 and role != IMAGE:
         raise ValueError(f"it has both '{given[0]}' and '{given[1]}', and either could be the {role}")
     return columns[given[0]] if given else ""
@@ -81,14 +94,18 @@ def _pick(columns: Mapping[str, Any], role: str) -> Any:
 
 def _text(value: Any, role: str) -> str:
     if not isinstance(value, str | int | float):
-        raise ValueError(f"its {role} is a {type(value).__name__}, and not text")
+        raise ValueError(f"its {role} is a {'dict' if isinstance(value, dict) else type(value).__name__}, and not text")
     return str(value).strip()
 
 
 def inside(root: Path, name: str) -> Path:
     """The image file that a row names. Links are followed before it is held to the folder."""
     if not (path := (root / name).resolve()).is_relative_to(root):
-        raise ValueError(f"its image '{name}' lies outside {root}")
+        # In the Hub's cache, each file of a repository's snapshot is a link to one of its blobs.
+        blobs = [folder.with_name("blobs") for folder in root.parents if folder.match("datasets--*/snapshots")]
+        target, path = path, Path(os.path.normpath(root / name))
+        if not (target.parent in blobs and path.is_relative_to(root)):
+            raise ValueError(f"its image '{name}' lies outside {root}")
     if not path.is_file():
         raise ValueError(f"there is no image '{name}' in {root}")
     return path
@@ -101,7 +118,7 @@ def examples_in(columns: Mapping[str, Any], root: Path) -> list[Example]:
         image = image.get("bytes") or image.get("path") or ""
     if not isinstance(image, bytes) and (image := _text(image, IMAGE)):
         image = inside(root, PureWindowsPath(image).as_posix()).relative_to(root).as_posix()
-    texts = [_text(answer, ANSWER) for answer in (answers if isinstance(answers, list) else [answers])]
+    texts = [_text(one, ANSWER) for one in (answers if isinstance(answers, list) else [answers]) if _present(one)]
     if not columns.keys() & set(NAMES[ANSWER]):
         raise ValueError(f"it has none of {', '.join(NAMES[ANSWER])}, only: {', '.join(columns) or 'nothing'}")
     return [Example(image, _text(_pick(columns, QUESTION), QUESTION), text) for text in texts if text]
