@@ -13,6 +13,7 @@ from jax.typing import DTypeLike
 
 from octojax.errors import OctojaxError
 from octojax.heads.causal import CausalTransformer
+from octojax.heads.config import HeadConfig
 from octojax.heads.diffusion import cosine_betas, ddim, diffusion_loss, guided
 from octojax.heads.registry import build_head
 from octojax.heads.trajectory_config import CausalConfig, UNetConfig
@@ -66,10 +67,15 @@ class _Encoders(nnx.Module):
 
 
 class DiffusionPolicy(_Encoders):
-    def __init__(self, config: DiffusionPolicyConfig, layout: Layout, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self,
+        config: DiffusionPolicyConfig,
+        head: UNetConfig | CausalConfig,
+        layout: Layout,
+        dtype: DTypeLike,
+        rngs: nnx.Rngs,
+    ) -> None:
         super().__init__(config, layout, dtype, rngs)
-        head = config.head
-        assert isinstance(head, UNetConfig | CausalConfig)
         self.config, self.past, self.deterministic = head, layout.history - 1, False
         self.shape = self.past + layout.horizon, layout.action_width
         sizes = (layout.history, self.features), self.shape, dtype, rngs
@@ -99,9 +105,11 @@ class DiffusionPolicy(_Encoders):
 class Baseline(_Encoders):
     """The same encoders under an MLP head, such as the mixture density that the paper compares with."""
 
-    def __init__(self, config: DiffusionPolicyConfig, layout: Layout, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self, config: DiffusionPolicyConfig, head: HeadConfig, layout: Layout, dtype: DTypeLike, rngs: nnx.Rngs
+    ) -> None:
         super().__init__(config, layout, dtype, rngs)
-        self.head = build_head(config.head, layout.history * self.features, (layout.horizon, layout.action_width), rngs)
+        self.head = build_head(head, layout.history * self.features, (layout.horizon, layout.action_width), rngs)
 
     def loss(self, batch: Batch, keys: jax.Array) -> dict[str, Term]:
         context, mask = self.observe(batch.observation).reshape(len(keys), 1, -1), batch.action_mask[:, -1:]
@@ -116,8 +124,9 @@ class Baseline(_Encoders):
 def build_diffusion_policy(
     config: DiffusionPolicyConfig, layout: Layout, text_width: int | None, *, dtype: DTypeLike, rngs: nnx.Rngs
 ) -> DiffusionPolicy | Baseline:
-    denoises = isinstance(config.head, UNetConfig | CausalConfig)
-    return (DiffusionPolicy if denoises else Baseline)(config, layout, dtype, rngs)
+    if isinstance(config.head, UNetConfig | CausalConfig):
+        return DiffusionPolicy(config, config.head, layout, dtype, rngs)
+    return Baseline(config, config.head, layout, dtype, rngs)
 
 
 def diffusion_policy_meanings(side: Side) -> dict[str, Axis]:

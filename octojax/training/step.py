@@ -26,6 +26,8 @@ from octojax.types import Array, Batch, Layout, Term
 
 _CPU_PIXELS = 1 << 18
 """The pixels in one piece of a batch whose activations still suit a CPU's caches."""
+_PARAMETERS_PER_PIXEL = 300
+"""Each piece also reads every weight and adds to its gradient, so a model with very many takes larger pieces."""
 _Piece = tuple[Batch, jax.Array, jax.Array | None]
 """Rows, with their keys and scales."""
 
@@ -60,7 +62,7 @@ def state_bytes(config: Config, description: Description, adaptation: Adaptation
     return 4 * (sum(shape.size for shape in shapes.values()) + (3 + (config.optimizer.ema is not None)) * trained)
 
 
-def _pieces(config: Config, layout: Layout, groups: int) -> int:
+def _pieces(config: Config, layout: Layout, parameters: int, groups: int) -> int:
     rows, left_over = divmod(config.batch_size, groups)
     if left_over or rows % (config.accumulation or 1):
         accumulation = f" times accumulation ({config.accumulation})" if config.accumulation else ""
@@ -70,7 +72,8 @@ def _pieces(config: Config, layout: Layout, groups: int) -> int:
     if config.accumulation or sharding.platform() != "cpu":
         return config.accumulation or 1
     pixels = layout.history * sum(h * w for h, w in (*layout.cameras.values(), *layout.depths.values()))
-    return next(n for n in range(1, rows + 1) if n == rows or (rows % n == 0 and rows // n * pixels <= _CPU_PIXELS))
+    room = max(_CPU_PIXELS, parameters // _PARAMETERS_PER_PIXEL)
+    return next(n for n in range(1, rows + 1) if n == rows or (rows % n == 0 and rows // n * pixels <= room))
 
 
 def _joined(terms: dict[str, Term]) -> dict[str, Term]:
@@ -93,8 +96,9 @@ class Trainer:
         self.mesh, self.description = mesh, description
         with self._on_mesh():
             self.platform = sharding.platform()
-            self.pieces = _pieces(config, description.layout, mesh.size // mesh.shape[rules.TENSOR])
             self.blueprint = description.blueprint(config.precision)
+            groups = mesh.size // mesh.shape[rules.TENSOR]
+            self.pieces = _pieces(config, description.layout, self.blueprint.parameters, groups)
         self._stacked = stacked_paths(self.blueprint.bind(self.blueprint.shapes))
         shapes = jax.eval_shape(self._state, adaptation.shapes if adaptation else self.blueprint.shapes)
         self.shapes: TrainState = rules.laid_out(shapes, mesh)
