@@ -1,6 +1,8 @@
 """A module's weights as a plain dict of arrays by path, which is how they are trained and stored."""
 
+import itertools
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -25,12 +27,23 @@ def _dense_layers(module: Any) -> dict[str, Dense]:
     return {_name(path): layer for path, layer in nnx.iter_graph(module) if isinstance(layer, Dense)}
 
 
+class _Keys(nnx.Rngs):
+    """Gives Flax's own keys. Its counter is an array, whose every update under a trace walks the whole trace."""
+
+    def __init__(self, key: jax.Array) -> None:
+        super().__init__()
+        self._keys = map(partial(jax.random.fold_in, key), itertools.count())
+
+    def params(self) -> jax.Array:
+        return next(self._keys)
+
+
 class Blueprint(Generic[_Module]):
     """A module's structure, worked out without allocating anything."""
 
     def __init__(self, build: Callable[[nnx.Rngs], _Module]) -> None:
         self._build = build
-        module = nnx.eval_shape(lambda: build(nnx.Rngs(0)))
+        module = nnx.eval_shape(lambda: build(_Keys(jax.random.key(0))))
         self._graph, state = nnx.split(module)
         self.dense_layers = _dense_layers(module)
         self._dtypes = {f"{name}/kernel": layer.dtype for name, layer in self.dense_layers.items()}
@@ -57,7 +70,7 @@ class Blueprint(Generic[_Module]):
         return weights
 
     def initialize(self, key: jax.Array) -> Weights:
-        state = nnx.state(self._build(nnx.Rngs(key)))
+        state = nnx.state(self._build(_Keys(key)))
         return {_name(path): variable[...] for path, variable in nnx.to_flat_state(state)}
 
     def for_inference(self, weights: Weights) -> Weights:
