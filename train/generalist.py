@@ -28,7 +28,8 @@ cartpole.record_cartpole(data / "cartpole", arguments.games)
 if not (data / "facts.jsonl").exists():
     captions.write_captions(data, arguments.pictures)
 shares = {"gantry": 0.75, "cartpole": 0.05, "captions.parquet": 0.19, "facts.jsonl": 0.01}
-sources = [f"{data / name}={share}" for name, share in shares.items()]
+sources = [{"path": data / name, "weight": share} for name, share in shares.items()]
+sources[-1]["validation_share"] = 0  # a fact can only be remembered
 settings = {"steps": arguments.steps} if arguments.steps else {}
 policy = octojax.load(octojax.train(arguments.recipe, sources, out=arguments.out / "run", overrides=settings))
 

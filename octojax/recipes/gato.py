@@ -45,18 +45,18 @@ def tiny() -> Config:
             skip_rate=0,
             patches=PatchConfig(cell=4, channels=16, groups=1, kernel=1, levels=4),
             bins=33,
-            mu=1,
+            mu=2,
             largest=1,
             text_first=False,
             one_action_position=False,
         ),
         data=_STEPWISE.model_copy(update=data),
         optimizer=OptimizerConfig(
-            learning_rate=2e-3, schedule="linear", warmup_steps=200, betas=(0.9, 0.95), weight_decay=0.05
+            learning_rate=3e-3, schedule="linear", warmup_steps=200, betas=(0.9, 0.95), weight_decay=0.05
         ),
-        steps=20_000,
+        steps=15_000,
         batch_size=32,
-        save_every=2000,
-        validate_every=2000,
+        save_every=2500,
+        validate_every=2500,
         validation_frames=256,
     )
