@@ -86,7 +86,7 @@ class TextCodec:
     def decode(self, ids: Sequence[int]) -> str:
         if self._tokenizer.decoder:
             return str(self._tokenizer.decode(ids, skip_special_tokens=False))
-        return str(decoders.WordPiece().decode([self._tokenizer.id_to_token(number) for number in ids]))
+        return str(decoders.WordPiece().decode([self._tokenizer.id_to_token(number) or _UNKNOWN for number in ids]))
 
     def example(self, length: int) -> str:
         """A few words that the tokenizer knows, in at most `length` tokens."""

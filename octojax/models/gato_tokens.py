@@ -31,7 +31,7 @@ class Run(NamedTuple):
     valid: jax.Array
     first: jax.Array
     """The lowest id that the column can take."""
-    count: jax.Array
+    levels: jax.Array
     """How many it can take."""
 
     @classmethod
@@ -45,17 +45,17 @@ class Run(NamedTuple):
     def ids(self, values: jax.Array) -> jax.Array:
         """The nearest of evenly spaced levels from -1 to 1, for `[..., width]`."""
         values = keep(self.valid, jnp.take_along_axis(values, self.columns, -1)).clip(-1, 1)
-        return self.first + jnp.round((values + 1) / 2 * (self.count - 1)).astype(jnp.int32)
+        return self.first + jnp.round((values + 1) / 2 * (self.levels - 1)).astype(jnp.int32)
 
     def values(self, ids: jax.Array, width: int) -> jax.Array:
         """The inverse of `ids`, with 0 in the other columns."""
-        levels = keep(self.valid, 2 * (ids - self.first) / (self.count - 1) - 1)
-        return jnp.where(self.columns[..., None] == jnp.arange(width), levels[..., None], 0).sum(-2)
+        values = keep(self.valid, 2 * (ids - self.first) / (self.levels - 1) - 1)
+        return jnp.where(self.columns[..., None] == jnp.arange(width), values[..., None], 0).sum(-2)
 
     def allowed(self, vocabulary: int) -> jax.Array:
         """`[..., n, vocabulary]`: the ids that each column can take."""
         offsets = jnp.arange(vocabulary) - self.first[..., None]
-        return (offsets >= 0) & (offsets < self.count[..., None])
+        return (offsets >= 0) & (offsets < self.levels[..., None])
 
 
 class Values(nnx.Module):

@@ -106,8 +106,10 @@ class Decoder(nnx.Module):
             wanted = slice(-1, None) if layer is self.layers[-1] else slice(None)
             x = layer.finish(x[:, wanted], query[:, wanted], memory, visible[wanted], valid, Dropout(0, None))
             memories.append(memory)
-        kept = jax.tree.map(lambda y: jnp.pad(y, [(0, 0), (0, room)] + [(0, 0)] * (y.ndim - 2)), (memories, valid))
-        return self.norm(x[:, 0]), Cache(*kept, jnp.array(count))
+        layers, valid = jax.tree.map(
+            lambda y: jnp.pad(y, [(0, 0), (0, room)] + [(0, 0)] * (y.ndim - 2)), (memories, valid)
+        )
+        return self.norm(x[:, 0]), Cache(layers, valid, jnp.array(count))
 
     def extend(self, x: jax.Array, cache: Cache) -> tuple[jax.Array, Cache]:
         """The output `[B, width]` for one more token `[B, width]`."""

@@ -20,7 +20,7 @@ from octojax.types import Answer, Batch, Observation, Task
 class Author:
     def __init__(self, description: Description, text: TextCodec, blueprint: Blueprint[Any], weights: Weights) -> None:
         def generate(weights: Weights, observation: Observation, task: Task, start: Answer) -> Answer:
-            return blueprint.bind(weights).generate(observation, task, start)  # type: ignore[no-any-return]
+            return blueprint.bind(weights).generate(observation, task, start)
 
         self._description, self._text, self._weights, self._generate = description, text, weights, jax.jit(generate)
 

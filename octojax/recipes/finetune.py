@@ -11,11 +11,18 @@ from octojax.data.config import CameraConfig, DataConfig, LanguageConfig, Trajec
 from octojax.errors import OctojaxError
 from octojax.recipes.resolve import Data, listed, resolve, source_fields
 from octojax.training.config import Config, FinetuneConfig, OptimizerConfig
+from octojax.types import Trajectory
 
 _FASTEST = 3e-4
 """The learning rate of Octo's own fine-tuning. A model that was pretrained more gently keeps its rate."""
 _ANSWER_TOKENS = 64
 """For a model that can write, and was never given a text."""
+
+
+def _trajectory(was: Trajectory) -> TrajectoryConfig:
+    if not was.demonstration:
+        return TrajectoryConfig(choices=was.choices, demonstration_share=0)
+    return TrajectoryConfig(choices=was.choices, demonstration_steps=was.demonstration)
 
 
 def _defaults(checkpoint: Checkpoint) -> Config:
@@ -29,10 +36,6 @@ def _defaults(checkpoint: Checkpoint) -> Config:
     # A model that takes ready embeddings can't be told anything in words.
     shares = (1.0, 0.0) if description.text_width else (provenance.goal_share, provenance.goal_and_language_share)
     answer = (layout.answer_length or _ANSWER_TOKENS) if description.model.writes_text else 0
-    trajectory = layout.trajectory and TrajectoryConfig(
-        choices=layout.trajectory.choices,
-        **{"demonstration_steps": n} if (n := layout.trajectory.demonstration) else {"demonstration_share": 0},
-    )
     return Config(
         model=description.model,
         data=DataConfig(
@@ -46,7 +49,7 @@ def _defaults(checkpoint: Checkpoint) -> Config:
             language=LanguageConfig(
                 min_tokens=tokens, max_tokens=max(tokens, LanguageConfig().max_tokens), answer_tokens=answer
             ),
-            trajectory=trajectory,
+            trajectory=_trajectory(layout.trajectory) if layout.trajectory else None,
             goal_share=shares[0],
             goal_and_language_share=shares[1],
             goal_fallback=layout.goals,

@@ -29,14 +29,16 @@ _WORDS, _SUBWORDS = 32, 50_257
 def nominal_layout(config: Config) -> Layout:
     """The layout for one 7-dimensional arm that has every camera, as in the papers' parameter counts."""
     data, arm = config.data, (Slot(name="arm", size=7),)
-    trajectory = data.trajectory and Trajectory(
-        demonstration=data.trajectory.demonstration_steps,
-        choices=data.trajectory.choices,
-        state_length=7 * data.state,
-        action_length=7,
-        state_choices=(0,) * 7 * data.state,
-        action_choices=(0,) * 7,
-    )
+    trajectory = None
+    if data.trajectory:
+        trajectory = Trajectory(
+            demonstration=data.trajectory.demonstration_steps,
+            choices=data.trajectory.choices,
+            state_length=7 * data.state,
+            action_length=7,
+            state_choices=(0,) * 7 * data.state,
+            action_choices=(0,) * 7,
+        )
     return Layout(
         history=data.history,
         horizon=data.horizon,

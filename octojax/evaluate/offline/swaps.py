@@ -84,9 +84,9 @@ class Swapper:
             state, changed = _exchange(seen.state, seen.state_mask, theirs.state, theirs.state_mask, strangers)
             yield Swap("state", seen._replace(state=state), task, changed)
         if frames.layout.trajectory and frames.layout.history > 1:
-            masks = seen.past_action_mask, theirs.past_action_mask
-            past, changed = _exchange(seen.past_actions, masks[0], theirs.past_actions, masks[1], strangers)
-            yield Swap("past actions", seen._replace(past_actions=past), task, changed & masks[0].any((1, 2)))
+            taken, offered = seen.past_action_mask, theirs.past_action_mask
+            past, changed = _exchange(seen.past_actions, taken, theirs.past_actions, offered, strangers)
+            yield Swap("past actions", seen._replace(past_actions=past), task, changed & taken.any((1, 2)))
         if frames.body.goals:
             task, others = frames.task(batch.task, by_goal=True), self._offers.task
             found = {
