@@ -44,7 +44,7 @@ def test_whole_numbers_of_no_declared_kind_are_discrete(tmp_path):
     mixed = Mixture(resolve("gato-tiny", path, {"data.normalization": "quantile"}).data)
     assert mixed.layout.trajectory.action_choices == (0, 5, 0, 0)
     np.testing.assert_allclose(mixed.embodiments[0].action.encode(values)[[0, 1, -1], 1], [-1, -0.5, 1])
-    assert mixed.embodiments[0].action.decode(np.array([0, 0.4999, 0, 0]))[1] == 2
+    assert mixed.embodiments[0].action.decode(np.array([0, 0.4999, 0, 0]))[0] == 2
 
 
 def test_other_families_get_none_of_this(recordings):
