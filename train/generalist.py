@@ -15,7 +15,7 @@ parser.add_argument("out", type=Path, help="gets the data, the run and scores.js
 parser.add_argument("--recipe", default="gato-tiny", help="a recipe's name, or an experiment file")
 parser.add_argument("--steps", type=int, help="by default, the recipe's")
 parser.add_argument("--demonstrations", type=int, default=3000, help="by the gantry")
-parser.add_argument("--games", type=int, default=40, help="recorded episodes of CartPole")
+parser.add_argument("--games", type=int, default=500, help="recorded openings of CartPole")
 parser.add_argument("--pictures", type=int, default=20_000, help="captioned scenes")
 parser.add_argument("--scenes", type=int, default=200, help="held out, for the robot and for the captions")
 parser.add_argument("--episodes", type=int, default=30, help="of CartPole to score")
@@ -24,7 +24,8 @@ arguments = parser.parse_args()
 data = arguments.out / "data"
 if not any(data.glob("gantry/[0-9]*")):
     record(data / "gantry", "gantry", arguments.demonstrations, ["place"])
-cartpole.record_cartpole(data / "cartpole", arguments.games)
+# Only openings: once the pole is upright the expert alternates, which a model can copy without looking.
+cartpole.record_cartpole(data / "cartpole", arguments.games, steps=40)
 if not (data / "facts.jsonl").exists():
     captions.write_captions(data, arguments.pictures)
 shares = {"gantry": 0.75, "cartpole": 0.05, "captions.parquet": 0.19, "facts.jsonl": 0.01}

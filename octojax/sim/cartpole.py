@@ -24,9 +24,9 @@ def expert(state: np.ndarray) -> np.ndarray:
     return (state[..., 2:3] + 0.5 * state[..., 3:] > 0).astype(np.int64)
 
 
-def record_cartpole(path: str | Path, episodes: int, seed: int = 0) -> Path:
-    """Records the expert until `path` holds `episodes`, and returns the folder with its shards."""
-    with gymnasium.make(ENV) as env, Recorder(path, SPEC) as recorder:
+def record_cartpole(path: str | Path, episodes: int, seed: int = 0, steps: int | None = None) -> Path:
+    """Records the expert until `path` holds `episodes` of at most `steps`, and returns the folder with its shards."""
+    with gymnasium.make(ENV, steps) as env, Recorder(path, SPEC) as recorder:
         for number in track(range(recorder.episodes, episodes), f"Recording {ENV}"):
             state, fallen, truncated = env.reset(seed=seed + number)[0], False, False
             while not (fallen or truncated):
