@@ -34,8 +34,8 @@ def attention(
 
     Args:
         query: `[B, Q, heads, size]`, already scaled.
-        key: `[B, K, heads, size]`.
-        value: `[B, K, heads, size]`.
+        key: `[B, K, heads, size]`, or with fewer heads, each for a group of neighbouring query heads.
+        value: like `key`.
         visible: `[Q, K]`, the same for every row of the batch.
         valid: `[B, K]`.
         bias: `[heads, Q, K]`, added to the logits. Only the XLA kernel takes one.
@@ -46,6 +46,13 @@ def attention(
         `[B, Q, heads, size]`.
     """
     drop = drop or Dropout(0, None)
+    if (group := query.shape[2] // key.shape[2]) > 1:
+        if query.shape[1] == 1 and bias is None and key.shape[2] % sharding.axis_size(sharding.TENSOR) == 0:
+            # In decoding, a group's heads ask as so many queries, which spares a copy of the cache for each.
+            grouped = query.reshape(len(query), -1, group, query.shape[-1]).swapaxes(1, 2)
+            mixed = attention(grouped, key, value, visible.repeat(group, 0), valid, drop=drop, kernel=kernel)
+            return mixed.swapaxes(1, 2).reshape(query.shape)
+        key, value = key.repeat(group, 2), value.repeat(group, 2)
     if bias is not None or drop.keys is not None or (kernel := kernel or _best_kernel(query)) == "xla":
         return _xla(query, key, value, visible, valid, bias, drop)
     # Padded keys are invalid, and padded queries are cut off again.

@@ -4,7 +4,6 @@ Positions count valid tokens alone, so padding anywhere in a row changes nothing
 """
 
 from functools import partial
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,27 +13,13 @@ from jax.typing import DTypeLike
 
 from octojax import sharding
 from octojax.nn.attention import attention
+from octojax.nn.cache import Cache, Memory
 from octojax.nn.dropout import Dropout
 from octojax.nn.products import Dense, side_by_side
+from octojax.nn.rotary import Turns, rotated, turns_at
 from octojax.nn.stacking import Stacking
 
 _LONGEST_PERIOD = 10_000
-Memory = tuple[jax.Array, jax.Array]
-"""One layer's keys and values `[B, N, heads, size]`."""
-Turns = tuple[jax.Array, jax.Array]
-"""The cosines and sines `[B, N, 1, size / 2]` of the tokens' positions."""
-
-
-class Cache(NamedTuple):
-    layers: list[Memory]
-    valid: jax.Array  # [B, N]
-    filled: jax.Array
-    """Where the next token goes."""
-
-
-def _rotated(x: jax.Array, turns: Turns) -> jax.Array:
-    (a, b), (cos, sin) = jnp.split(x, 2, axis=-1), turns
-    return jnp.concatenate([a * cos - b * sin, a * sin + b * cos], axis=-1).astype(x.dtype)
 
 
 class Layer(nnx.Module):
@@ -59,7 +44,7 @@ class Layer(nnx.Module):
         else:
             query, key, value = map(split, (self.query(y[:, outputs]), *side_by_side(y, self.key, self.value)))
             asking = turns[0][:, outputs], turns[1][:, outputs]
-        return _rotated(query * query.shape[-1] ** -0.5, asking), (_rotated(key, turns), value)
+        return rotated(query * query.shape[-1] ** -0.5, asking), (rotated(key, turns), value)
 
     def finish(
         self, x: jax.Array, query: jax.Array, memory: Memory, visible: np.ndarray, valid: jax.Array, skip: Dropout
@@ -76,15 +61,14 @@ class Decoder(nnx.Module):
     def __init__(self, depth: int, width: int, heads: int, mlp_width: int, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         self.layers = nnx.List([Layer(width, heads, mlp_width, dtype=dtype, rngs=rngs) for _ in range(depth)])
         self.norm = nnx.LayerNorm(width, rngs=rngs)
-        self.stacking, self.pairs = Stacking(), width // heads // 2
+        self.stacking, self.size = Stacking(), width // heads
 
     @property
     def stacked(self) -> list[Layer]:
         return list(self.layers)[:-1]
 
     def _turns(self, positions: jax.Array) -> Turns:
-        angles = positions[..., None, None] * _LONGEST_PERIOD ** -(np.arange(self.pairs, dtype="f") / self.pairs)
-        return jnp.cos(angles), jnp.sin(angles)
+        return turns_at(positions, self.size, _LONGEST_PERIOD)
 
     def __call__(self, x: jax.Array, valid: jax.Array, outputs: np.ndarray, skip: Dropout) -> jax.Array:
         """`[B, N, width]` and `[B, N]` to `[B, len(outputs), width]`. `skip` drops whole sublayers of a row."""
@@ -100,25 +84,20 @@ class Decoder(nnx.Module):
 
     def begin(self, x: jax.Array, valid: jax.Array, room: int) -> tuple[jax.Array, Cache]:
         """The output `[B, width]` at the last of `[B, N, width]`, and a cache with `room` for more tokens."""
-        turns, visible, memories = self._turns(valid.cumsum(1)), np.tri(count := x.shape[1], dtype=bool), []
+        turns, visible, memories = self._turns(valid.cumsum(1)), np.tri(x.shape[1], dtype=bool), []
         for layer in self.layers:
             query, memory = layer.project(x, turns)
             wanted = slice(-1, None) if layer is self.layers[-1] else slice(None)
             x = layer.finish(x[:, wanted], query[:, wanted], memory, visible[wanted], valid, Dropout(0, None))
             memories.append(memory)
-        layers, valid = jax.tree.map(
-            lambda y: jnp.pad(y, [(0, 0), (0, room)] + [(0, 0)] * (y.ndim - 2)), (memories, valid)
-        )
-        return self.norm(x[:, 0]), Cache(layers, valid, jnp.array(count))
+        return self.norm(x[:, 0]), Cache.of(memories, valid, room)
 
     def extend(self, x: jax.Array, cache: Cache) -> tuple[jax.Array, Cache]:
         """The output `[B, width]` for one more token `[B, width]`."""
         x, valid, memories = x[:, None], cache.valid.at[:, cache.filled].set(True), []
         turns, visible = self._turns(valid.sum(1, keepdims=True)), np.ones((1, valid.shape[1]), bool)
-        for layer, old in zip(self.layers, cache.layers, strict=True):
+        for number, layer in enumerate(self.layers):
             query, new = layer.project(x, turns)
-            memories.append(
-                jax.tree.map(lambda a, b: jax.lax.dynamic_update_index_in_dim(a, b, cache.filled, 1), old, new)
-            )
+            memories.append(cache.written(number, new))
             x = layer.finish(x, query, memories[-1], visible, valid, Dropout(0, None))
         return self.norm(x[:, 0]), Cache(memories, valid, cache.filled + 1)

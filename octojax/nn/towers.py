@@ -1,35 +1,29 @@
 """Parts of a model that start from PyTorch weights on the Hub or in a folder."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import safetensors
 from flax import nnx
 
-from octojax.codecs.text import pretrained_file
 from octojax.errors import OctojaxError
+from octojax.nn.stored import Stored, find_weights
 
 _MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "gelu": partial(nnx.gelu, approximate=False),
+    "gelu_pytorch_tanh": nnx.gelu,
+    "silu": nnx.silu,
+}
+"""By their names in a Hub `config.json`."""
 
 
 def read_weights(model: str, names: Mapping[str, str]) -> dict[str, np.ndarray]:
-    """The tensors of `model.safetensors` that a pattern in `names` matches, renamed and with kernels in our layout."""
-    weights, path = {}, pretrained_file(model, "model.safetensors")
-    try:
-        with safetensors.safe_open(path, "np") as file:
-            for theirs in file.keys():  # noqa: SIM118 (not a dict)
-                for pattern, ours in names.items():
-                    if match := re.fullmatch(pattern, theirs):
-                        array = file.get_tensor(theirs).astype(np.float32, copy=False)
-                        order = (*range(2, array.ndim), 1, 0) if ours.endswith("kernel") else None
-                        weights[match.expand(ours)] = array.transpose(order) if order else array
-    except safetensors.SafetensorError as error:
-        raise OctojaxError(f"{path} is damaged: {error}. Get a new copy.") from None
-    return weights
+    """The whole of each tensor that `find_weights` finds."""
+    return {name: tensor.read() for name, tensor in find_weights(model, names).items()}
 
 
 class Tower(nnx.Module):
@@ -39,15 +33,18 @@ class Tower(nnx.Module):
     """From a pattern for their names to a template for ours."""
     additions: ClassVar[tuple[str, ...]] = ()
     """Names of layers that the pretrained model lacks. Every other weight must be found."""
+    omissions: tuple[str, ...] = ()
+    """The starts of our names for weights that the pretrained model may have, and that this tower does without."""
     source: str | None
 
     def loads(self, names: Iterable[str]) -> list[str]:
         """Those of its weights that come from `source`."""
         return [name for name in names if self.source and not set(name.split("/")) & set(self.additions)]
 
-    def pretrained(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
-        """Values for the weights in `shapes`, by their paths within this tower."""
-        found = read_weights(str(self.source), self.hub_names)
+    def pretrained(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Stored]:
+        """Where the weights in `shapes` lie, by their paths within this tower."""
+        found = find_weights(str(self.source), self.hub_names)
+        found = {name: tensor for name, tensor in found.items() if not name.startswith(self.omissions)}
         wanted = {name: shapes[name] for name in self.loads(shapes)}
         for name in sorted(wanted.keys() | found.keys()):
             if (shape := found[name].shape if name in found else "absent") != wanted.get(name, "absent"):

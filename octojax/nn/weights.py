@@ -8,11 +8,14 @@ from typing import Any, Generic, TypeVar
 import jax
 import jax.numpy as jnp
 from flax import nnx
+from jax.sharding import Mesh, NamedSharding
 
 from octojax.errors import OctojaxError
 from octojax.nn import lora
 from octojax.nn.products import Dense
+from octojax.nn.stored import Stored
 from octojax.nn.towers import Constant, Tower
+from octojax.sharding.rules import weight_spec
 from octojax.types import Array
 
 Weights = dict[str, Array]
@@ -60,14 +63,26 @@ class Blueprint(Generic[_Module]):
     def parameters(self) -> int:
         return sum(self.shapes[name].size for name in self._counted)
 
-    def towers(self, needed: Collection[str]) -> Weights:
-        """The pretrained weights of each tower that holds any of the `needed` ones."""
-        weights: Weights = {}
+    def towers(self, needed: Collection[str], mesh: Mesh | None = None, *, rounded: bool = False) -> Weights:
+        """The pretrained weights of each tower that holds any of the `needed` ones.
+
+        With a `mesh` they are laid over it by the rules, and a host reads only its own devices' parts, a weight at a
+        time. They are float32, or if `rounded` as `for_inference` gives them.
+        """
+
+        def read(name: str, tensor: Stored) -> Array:
+            part = partial(tensor.read, dtype=(rounded and self._dtypes.get(name)) or jnp.float32)
+            if mesh is None:
+                return part()
+            layout = NamedSharding(mesh, weight_spec(name, tensor.shape, mesh))
+            return jax.make_array_from_callback(tensor.shape, layout, part).block_until_ready()
+
+        found: dict[str, Stored] = {}
         for start, tower in self._towers.items():
             shapes = {name.removeprefix(start): x.shape for name, x in self.shapes.items() if name.startswith(start)}
             if any(start + name in needed for name in tower.loads(shapes)):
-                weights |= {start + name: array for name, array in tower.pretrained(shapes).items()}
-        return weights
+                found |= {start + name: tensor for name, tensor in tower.pretrained(shapes).items()}
+        return {name: read(name, tensor) for name, tensor in found.items()}
 
     def initialize(self, key: jax.Array) -> Weights:
         state = nnx.state(self._build(_Keys(key)))

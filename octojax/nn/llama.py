@@ -1,0 +1,147 @@
+"""The decoder of Llama (Touvron et al., 2023) and Gemma (Gemma Team, 2024), under any mask that `Tokens` gives."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax.typing import DTypeLike
+
+from octojax import sharding
+from octojax.nn.attention import attention
+from octojax.nn.backbone_config import LanguageConfig
+from octojax.nn.cache import Cache, Memory
+from octojax.nn.products import Dense, product, side_by_side
+from octojax.nn.rotary import Turns, rotated, turns_at
+from octojax.nn.stacking import Stacking
+from octojax.nn.tokens import SHARED, Tokens
+from octojax.nn.towers import ACTIVATIONS, Tower
+
+_MODEL = r"(?:model\.(?:text_model\.|language_model\.)?|language_model\.(?:model\.)?)?"
+_LAYER = _MODEL + r"layers\.(\d+)\."
+
+
+class RmsNorm(nnx.Module):
+    """Gemma stores its scale less one."""
+
+    def __init__(self, config: LanguageConfig) -> None:
+        self.epsilon, self.offset = config.rms_norm_eps, float(config.model_type == "gemma")
+        self.scale = nnx.Param(jnp.ones(config.hidden_size) - self.offset)
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + self.epsilon) * (self.scale[...] + self.offset)
+
+
+class Layer(nnx.Module):
+    """Attention comes between `project` and `finish`, so that layers of several widths can share it."""
+
+    def __init__(self, config: LanguageConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        linear = partial(Dense, use_bias=False, dtype=dtype, rngs=rngs)
+        width, hidden, self.size = config.hidden_size, config.intermediate_size, config.head_size
+        queries, keys = config.num_attention_heads * self.size, config.key_heads * self.size
+        self.attention_norm, self.mlp_norm = RmsNorm(config), RmsNorm(config)
+        self.query, self.key, self.value = (linear(width, outputs) for outputs in (queries, keys, keys))
+        self.gate, self.up, self.down = linear(width, hidden), linear(width, hidden), linear(hidden, width)
+        self.out, self.activation = linear(queries, width), ACTIVATIONS[config.hidden_act]
+
+    def project(self, x: jax.Array, turns: Turns) -> tuple[jax.Array, Memory]:
+        """`[B, N, width]` to scaled queries `[B, N, heads, size]`, and keys and values, which may have fewer heads."""
+
+        def split(y: jax.Array) -> jax.Array:
+            divisible = y.shape[-1] // self.size % sharding.axis_size(sharding.TENSOR) == 0
+            y = y.reshape(*y.shape[:2], -1, self.size)
+            return sharding.constrain(y, sharding.ROWS, None, sharding.TENSOR if divisible else None)
+
+        y = self.attention_norm(sharding.constrain(x, sharding.ROWS))
+        query, key, value = map(split, (self.query(y), *side_by_side(y, self.key, self.value)))
+        return rotated(query * self.size**-0.5, turns), (rotated(key, turns), value)
+
+    def finish(self, x: jax.Array, mixed: jax.Array) -> jax.Array:
+        """The output `[B, N, width]`, from the input and from what attention gave its queries."""
+        x += self.out(mixed.reshape(*x.shape[:2], -1))
+        gate, up = side_by_side(self.mlp_norm(x), self.gate, self.up)
+        hidden = sharding.constrain(self.activation(gate) * up, sharding.ROWS, None, sharding.TENSOR)
+        return sharding.constrain(x + self.down(hidden), sharding.ROWS)
+
+
+def positions(tokens: Tokens) -> jax.Array:
+    """`[B, N]`: the number of valid tokens before each, so that neither padding nor another branch moves it."""
+    return sum(
+        ((tokens.valid & np.isin(tokens.branch, (SHARED, branch))).cumsum(1) - 1) * (tokens.branch == branch)
+        for branch in np.unique(tokens.branch)
+    )
+
+
+class LanguageModel(Tower):
+    hub_names = {
+        _MODEL + r"embed_tokens\.weight": "words/embedding",
+        **{
+            rf"{_LAYER}self_attn\.{name[0]}_proj\.weight": rf"layers/\1/{name}/kernel"
+            for name in ("query", "key", "value", "out")
+        },
+        _LAYER + r"mlp\.(gate|up|down)_proj\.weight": r"layers/\1/\2/kernel",
+        _LAYER + r"input_layernorm\.weight": r"layers/\1/attention_norm/scale",
+        _LAYER + r"post_attention_layernorm\.weight": r"layers/\1/mlp_norm/scale",
+        _MODEL + r"norm\.weight": "norm/scale",
+        r"(?:language_model\.)?lm_head\.weight": "head/kernel",
+    }
+
+    def __init__(self, config: LanguageConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        width, tied = config.hidden_size, config.tie_word_embeddings
+        self.source, self.dtype, self.omissions = config.pretrained, dtype, ("head/",) * tied
+        self.words, self.gain = nnx.Embed(config.vocab_size, width, rngs=rngs), 1.0
+        if config.model_type == "gemma":
+            self.gain = width**0.5
+        self.layers = nnx.List([Layer(config, dtype=dtype, rngs=rngs) for _ in range(config.num_hidden_layers)])
+        self.norm, self.stacking = RmsNorm(config), Stacking()
+        self.head = None if tied else Dense(width, config.vocab_size, use_bias=False, dtype=dtype, rngs=rngs)
+        self.size, self.base = config.head_size, config.rope_theta
+
+    @property
+    def stacked(self) -> list[Layer]:
+        return list(self.layers)
+
+    def embed(self, ids: jax.Array) -> jax.Array:
+        """`[...]` to `[..., width]`."""
+        return self.words(ids) * self.gain
+
+    def logits(self, x: jax.Array) -> jax.Array:
+        """Outputs `[..., width]` to float32 `[..., vocabulary]`."""
+        if self.head:
+            return self.head(x).astype(jnp.float32)
+        rows = product("ni,oi->no", x.reshape(-1, x.shape[-1]), self.words.embedding[...], self.dtype)
+        return rows.reshape(*x.shape[:-1], -1).astype(jnp.float32)
+
+    def __call__(self, tokens: Tokens) -> jax.Array:
+        """The outputs `[B, N, width]`."""
+        turns, visible = turns_at(positions(tokens), self.size, self.base), tokens.visibility()
+
+        def apply(layer: Layer, x: jax.Array) -> jax.Array:
+            query, memory = layer.project(x, turns)
+            return layer.finish(x, attention(query, *memory, visible, tokens.valid))
+
+        return self.norm(self.stacking.run(self.stacked, apply, tokens.embeddings.astype(jnp.float32)))
+
+    def begin(self, tokens: Tokens, room: int) -> tuple[jax.Array, Cache]:
+        """The output `[B, width]` at each row's last valid token, and a cache with `room` for more of its branch."""
+        turns, visible = turns_at(positions(tokens), self.size, self.base), tokens.visibility()
+        x, memories, kept = tokens.embeddings.astype(jnp.float32), [], tokens.valid & visible[-1]
+        last = np.arange(len(x))[:, None], (kept * np.arange(x.shape[1])).argmax(1, keepdims=True)
+        for layer in self.layers:
+            query, memory = layer.project(x, turns)
+            if layer is self.layers[-1]:
+                x, query, visible = x[last], query[last], visible[-1:]
+            x = layer.finish(x, attention(query, *memory, visible, tokens.valid))
+            memories.append(memory)
+        return self.norm(x[:, 0]), Cache.of(memories, kept, room)
+
+    def extend(self, x: jax.Array, cache: Cache) -> tuple[jax.Array, Cache]:
+        """The output `[B, width]` for one more embedding `[B, width]`, for which the cache must have room."""
+        x, valid, memories = x[:, None], cache.valid.at[:, cache.filled].set(True), []
+        turns = turns_at(cache.valid.sum(1, keepdims=True), self.size, self.base)
+        for number, layer in enumerate(self.layers):
+            query, new = layer.project(x, turns)
+            memories.append(cache.written(number, new))
+            x = layer.finish(x, attention(query, *memories[-1], np.ones((1, valid.shape[1]), bool), valid))
+        return self.norm(x[:, 0]), Cache(memories, valid, cache.filled + 1)
