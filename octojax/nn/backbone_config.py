@@ -116,7 +116,9 @@ def openvla() -> VlmConfig:
     both = {"patch_size": 14, "output_layer": -2, "hidden_act": "gelu"}
     vision = _dino(dino | both | {"num_attention_heads": 16}), _SO400M | both
     language = {"vocab_size": 32_064, "rms_norm_eps": 1e-5}
-    return VlmConfig.parse({"vision": vision, "language": language, "image_token": 32_000, "projector": (8704, 4096)}, "")
+    return VlmConfig.parse(
+        {"vision": vision, "language": language, "image_token": 32_000, "projector": (8704, 4096)}, ""
+    )
 
 
 def _dino(settings: dict[str, Any]) -> dict[str, Any]:

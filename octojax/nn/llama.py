@@ -12,7 +12,8 @@ from octojax import sharding
 from octojax.nn.attention import attention
 from octojax.nn.backbone_config import LanguageConfig
 from octojax.nn.cache import Cache, Memory
-from octojax.nn.products import Dense, product, side_by_side
+from octojax.nn.one_row import DecodingDense, one_row, suits
+from octojax.nn.products import product, side_by_side
 from octojax.nn.rotary import Turns, rotated, turns_at
 from octojax.nn.stacking import Stacking
 from octojax.nn.tokens import SHARED, Tokens
@@ -37,7 +38,7 @@ class Layer(nnx.Module):
     """Attention comes between `project` and `finish`, so that layers of several widths can share it."""
 
     def __init__(self, config: LanguageConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        linear = partial(Dense, use_bias=False, dtype=dtype, rngs=rngs)
+        linear = partial(DecodingDense, use_bias=False, dtype=dtype, rngs=rngs)
         width, hidden, self.size = config.hidden_size, config.intermediate_size, config.head_size
         queries, keys = config.num_attention_heads * self.size, config.key_heads * self.size
         self.attention_norm, self.mlp_norm = RmsNorm(config), RmsNorm(config)
@@ -90,12 +91,11 @@ class LanguageModel(Tower):
     def __init__(self, config: LanguageConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         width, tied = config.hidden_size, config.tie_word_embeddings
         self.source, self.dtype, self.omissions = config.pretrained, dtype, ("head/",) * tied
-        self.words, self.gain = nnx.Embed(config.vocab_size, width, rngs=rngs), 1.0
-        if config.model_type == "gemma":
-            self.gain = width**0.5
+        self.words = nnx.Embed(config.vocab_size, width, rngs=rngs)
+        self.gain = width**0.5 if config.model_type == "gemma" else 1.0
         self.layers = nnx.List([Layer(config, dtype=dtype, rngs=rngs) for _ in range(config.num_hidden_layers)])
         self.norm, self.stacking = RmsNorm(config), Stacking()
-        self.head = None if tied else Dense(width, config.vocab_size, use_bias=False, dtype=dtype, rngs=rngs)
+        self.head = None if tied else DecodingDense(width, config.vocab_size, use_bias=False, dtype=dtype, rngs=rngs)
         self.size, self.base = config.head_size, config.rope_theta
 
     @property
@@ -104,13 +104,14 @@ class LanguageModel(Tower):
 
     def embed(self, ids: jax.Array) -> jax.Array:
         """`[...]` to `[..., width]`."""
-        return self.words(ids) * self.gain
+        return jnp.take(self.words.embedding[...], ids, axis=0).astype(jnp.float32) * self.gain
 
     def logits(self, x: jax.Array) -> jax.Array:
         """Outputs `[..., width]` to float32 `[..., vocabulary]`."""
         if self.head:
             return self.head(x).astype(jnp.float32)
-        rows = product("ni,oi->no", x.reshape(-1, x.shape[-1]), self.words.embedding[...], self.dtype)
+        rows, table = x.reshape(-1, x.shape[-1]), self.words.embedding[...]
+        rows = one_row(x.ravel(), table, 1) if suits(x, table) else product("ni,oi->no", rows, table, self.dtype)
         return rows.reshape(*x.shape[:-1], -1).astype(jnp.float32)
 
     def __call__(self, tokens: Tokens) -> jax.Array:

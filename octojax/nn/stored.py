@@ -36,6 +36,7 @@ class Stored(NamedTuple):
     """In our layout."""
     order: tuple[int, ...]
     """The file's dimension for each of ours."""
+    is_bfloat16: bool
 
     def read(self, part: tuple[slice, ...] | None = None, dtype: DTypeLike = np.float32) -> np.ndarray:
         """`part` has a slice for each of our dimensions."""
@@ -83,4 +84,4 @@ def _stored(path: Path, name: str, tensor: Any, ours: str) -> Stored:
         raise OctojaxError(f"{path} holds {name} as {kind}. Name a copy of the model that is not quantized.")
     order = tuple(range(len(shape := tensor.get_shape())))
     order = order[2:] + order[1::-1] if ours.endswith("kernel") else order
-    return Stored(path, name, tuple(shape[i] for i in order), order)
+    return Stored(path, name, tuple(shape[i] for i in order), order, kind == "BF16")

@@ -51,7 +51,9 @@ class Projector(Tower):
         self.source, self.side = config.pretrained, config.scale_factor
         inputs = sum(tower.hidden_size for tower in config.vision) * self.side**2
         widths = pairwise([inputs, *config.projector, config.language.hidden_size])
-        self.layers = nnx.List([Dense(*ends, use_bias=config.projector_bias, dtype=dtype, rngs=rngs) for ends in widths])
+        self.layers = nnx.List(
+            [Dense(*ends, use_bias=config.projector_bias, dtype=dtype, rngs=rngs) for ends in widths]
+        )
 
     def __call__(self, patches: jax.Array) -> jax.Array:
         """`[B, rows, columns, features]` to `[B, rows * columns / side**2, width]`."""
@@ -99,4 +101,7 @@ def backbone_blueprint(config: BackboneConfig, dtype: DTypeLike = jnp.float32) -
 def load_backbone(model: str | BackboneConfig, dtype: DTypeLike = jnp.float32, mesh: Mesh | None = None) -> Any:
     """The `VisionTower`, `LanguageModel` or `Vlm` of a Hub id or a folder, for inference with products in `dtype`."""
     blueprint = backbone_blueprint(backbone_config(model) if isinstance(model, str) else model, dtype)
-    return blueprint.bind(blueprint.for_inference(blueprint.towers(blueprint.shapes, mesh, rounded=True)))
+    weights = blueprint.towers(blueprint.shapes, mesh, narrow=True)
+    if missing := blueprint.shapes.keys() - weights.keys():
+        raise OctojaxError(f"Nothing gives the backbone's {min(missing)}. Set `pretrained` in each part of its config.")
+    return blueprint.bind({name: jnp.asarray(weights.pop(name)) for name in blueprint.shapes})

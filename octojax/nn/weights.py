@@ -63,15 +63,17 @@ class Blueprint(Generic[_Module]):
     def parameters(self) -> int:
         return sum(self.shapes[name].size for name in self._counted)
 
-    def towers(self, needed: Collection[str], mesh: Mesh | None = None, *, rounded: bool = False) -> Weights:
+    def towers(self, needed: Collection[str], mesh: Mesh | None = None, *, narrow: bool = False) -> Weights:
         """The pretrained weights of each tower that holds any of the `needed` ones.
 
         With a `mesh` they are laid over it by the rules, and a host reads only its own devices' parts, a weight at a
-        time. They are float32, or if `rounded` as `for_inference` gives them.
+        time. They are float32, except that `narrow` gives matrices in bfloat16 where that changes no result.
         """
 
         def read(name: str, tensor: Stored) -> Array:
-            part = partial(tensor.read, dtype=(rounded and self._dtypes.get(name)) or jnp.float32)
+            exact = tensor.is_bfloat16 and name.endswith(("kernel", "embedding"))
+            halved = narrow and (exact or self._dtypes.get(name) == jnp.bfloat16)
+            part = partial(tensor.read, dtype=jnp.bfloat16 if halved else jnp.float32)
             if mesh is None:
                 return part()
             layout = NamedSharding(mesh, weight_spec(name, tensor.shape, mesh))
