@@ -155,7 +155,7 @@ def backbone_config(model: str) -> BackboneConfig:
             return parse(VisionConfig, _dino(settings))
         case "llama" | "gemma":
             return parse(LanguageConfig, _language(settings))
-        case "idefics3" | "smolvlm":
+        case "idefics3":
             vision = {"hidden_size": 1152, "num_attention_heads": 16, "patch_size": 32}
             text = settings.get("text_config", {}) | {"tie_word_embeddings": settings.get("tie_word_embeddings", False)}
             own = {"image_token": settings.get("image_token_id", 128_257), "projector_bias": False}

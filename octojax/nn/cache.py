@@ -18,8 +18,8 @@ class Cache(NamedTuple):
     @classmethod
     def of(cls, layers: list[Memory], valid: jax.Array, room: int) -> "Cache":
         """With `room` for more tokens."""
-        kept = jax.tree.map(lambda y: jnp.pad(y, [(0, 0), (0, room)] + [(0, 0)] * (y.ndim - 2)), (layers, valid))
-        return cls(*kept, jnp.array(valid.shape[1]))
+        padded = jax.tree.map(lambda y: jnp.pad(y, [(0, 0), (0, room), (0, 0), (0, 0)]), layers)
+        return cls(padded, jnp.pad(valid, [(0, 0), (0, room)]), jnp.array(valid.shape[1]))
 
     def written(self, layer: int, new: Memory) -> Memory:
         """A layer's memory with that of the next token."""

@@ -68,10 +68,9 @@ class Layer(nnx.Module):
 
 def positions(tokens: Tokens) -> jax.Array:
     """`[B, N]`: the number of valid tokens before each, so that neither padding nor another branch moves it."""
-    return sum(
-        ((tokens.valid & np.isin(tokens.branch, (SHARED, branch))).cumsum(1) - 1) * (tokens.branch == branch)
-        for branch in np.unique(tokens.branch)
-    )
+    branches = np.unique(tokens.branch)
+    counts = [(tokens.valid & np.isin(tokens.branch, (SHARED, branch))).cumsum(1) for branch in branches]
+    return jnp.select([tokens.branch == branch for branch in branches], counts) - 1
 
 
 class LanguageModel(Tower):
@@ -138,11 +137,12 @@ class LanguageModel(Tower):
         return self.norm(x[:, 0]), Cache.of(memories, kept, room)
 
     def extend(self, x: jax.Array, cache: Cache) -> tuple[jax.Array, Cache]:
-        """The output `[B, width]` for one more embedding `[B, width]`, for which the cache must have room."""
+        """The output `[B, width]` for one more embedding `[B, width]`. It is not numbers if the cache is full."""
         x, valid, memories = x[:, None], cache.valid.at[:, cache.filled].set(True), []
         turns = turns_at(cache.valid.sum(1, keepdims=True), self.size, self.base)
         for number, layer in enumerate(self.layers):
             query, new = layer.project(x, turns)
             memories.append(cache.written(number, new))
             x = layer.finish(x, attention(query, *memories[-1], np.ones((1, valid.shape[1]), bool), valid))
-        return self.norm(x[:, 0]), Cache(memories, valid, cache.filled + 1)
+        x = jnp.where(cache.filled < valid.shape[1], x[:, 0], jnp.nan)
+        return self.norm(x), Cache(memories, valid, cache.filled + 1)

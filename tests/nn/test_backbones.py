@@ -240,9 +240,12 @@ def test_one_row_is_decoded_in_float32_from_matrices_that_stay_bfloat16(saved, n
     @jax.jit
     def run(model):
         cache = model.begin(in_order(model.embed(ids[:, :2]), True), 1)[1]
-        return model.logits(model.extend(model.embed(ids[:, 2]), cache)[0])
+        x, full = model.extend(model.embed(ids[:, 2]), cache)
+        return model.logits(x), model.extend(x, full)[0]
 
-    close(run(model), theirs(input_ids=ids).logits[:, 2])
+    found, past_the_end = run(model)
+    close(found, theirs(input_ids=ids).logits[:, 2])
+    assert np.isnan(past_the_end).all()
 
 
 @pytest.mark.parametrize("name", ["../other.safetensors", "{}/other.safetensors", r"..\other.safetensors", None])
