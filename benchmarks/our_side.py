@@ -60,7 +60,7 @@ def random_batch(description: Any, size: int) -> Any:
         return np.full_like(blank, draws.get(blank.dtype.name, True))
 
     if description.text_encoder:
-        embeddings = np.zeros((*batch.task.tokens.shape, description.text_encoder.d_model), np.float32)
+        embeddings = np.zeros((*batch.task.tokens.shape, description.text_encoder.width), np.float32)
         batch = batch._replace(task=batch.task._replace(embeddings=embeddings))
     return jax.tree.map(fill, batch)
 

@@ -35,10 +35,10 @@ class _Keys(nnx.Rngs):
 
     def __init__(self, key: jax.Array) -> None:
         super().__init__()
-        self._keys = map(partial(jax.random.fold_in, key), itertools.count())
+        self._next = map(partial(jax.random.fold_in, key), itertools.count()).__next__
 
     def params(self) -> jax.Array:
-        return next(self._keys)
+        return self._next()
 
 
 class Blueprint(Generic[_Module]):
