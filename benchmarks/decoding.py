@@ -36,7 +36,7 @@ def theirs(settings: Settings) -> Work:
 
 def decode(peer: str | None) -> dict[str, Any]:
     """A sample is a token. Ours computes in float32, so the target is set against that."""
-    settings = {"ids": TextCodec.pretrained(_MODEL).pieces([_PROMPT])}
+    settings = {"ids": TextCodec.pretrained(_MODEL).with_special_tokens().pieces([_PROMPT])}
     sides = {"octojax": Side(sys.executable, __name__, "ours", settings)}
     for name, dtype in ("transformers", "float32"), ("transformers, bfloat16", "bfloat16"):
         sides[name] = Side(sys.executable, __name__, "theirs", settings | {"dtype": dtype})

@@ -57,7 +57,7 @@ def files(settings: Settings) -> Work:
     batch = Loader(setup.mixture, config.batch_size, config.seed)[0]
     assert setup.text_encoder
     with ThreadPoolExecutor() as threads:
-        initial = threads.submit(lambda: trainer.norm(trainer.initialize(setup.pretrained(), setup.towers).weights))
+        initial = threads.submit(lambda: trainer.norm(setup.initial_state().weights))
         flops = threads.submit(model_flops, trainer)
         planned = threads.submit(lambda: Planner(config, chips.Devices.named("h100-x1")).report()["memory"]["total"])
         resident = resident_steps(trainer, batch._replace(task=setup.text_encoder(batch.task)), steps)

@@ -26,8 +26,9 @@ WORKLOADS: dict[str, Settings] = {
 def recipe(name: str, peer: str | None) -> dict[str, Any]:
     from octojax.sharding.devices import has_cpu_bfloat16
 
-    result, workload = dict[str, Any](), WORKLOADS[name] | {"recipe": name, "steps": 1}
-    for task, size, rounds in ("train", int(workload["batch_size"]), 3), ("inference", 1, 7):
+    result = dict[str, Any]()
+    workload: Settings = WORKLOADS[name] | {"recipe": name, "steps": 1}
+    for task, size, rounds in ("train", workload["batch_size"], 3), ("inference", 1, 7):
         settings = workload | {"batch_size": size}
         sides = {"octojax": Side(sys.executable, "benchmarks.our_side", task, settings)}
         if peer and workload.get("lerobot"):

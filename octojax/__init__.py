@@ -55,11 +55,15 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(f"octojax.{_ELSEWHERE[name]}"), name)
 
 
-def load(checkpoint: str | Path, precision: Precision = "auto") -> Policy:
-    """The policy in an export, a step's folder or a run folder: at its latest step, or a fine-tuning run's best."""
+def load(checkpoint: str | Path, precision: Precision = "auto", *, planner: str | Path | None = None) -> Policy:
+    """The policy in an export, a step's folder or a run folder: at its latest step, or a fine-tuning run's best.
+
+    `planner` is another checkpoint, which turns each instruction into subtasks for this one.
+    """
     from octojax.policy import loading
 
-    return loading.load(checkpoint, precision)
+    policy = loading.load(checkpoint, precision)
+    return policy.with_planner(loading.load(planner, precision)) if planner else policy
 
 
 def score_offline(

@@ -21,6 +21,8 @@ class Execution(Record):
     """Control steps from an observation to the first action that depends on it."""
     decay: float = _DECAY
     """The m of an ensemble's weights exp(-m * i). Below 0, newer predictions count for more."""
+    plan_every: PositiveInt | None = None
+    """For a policy that plans: control steps from one subtask to the next. By default, as it was trained."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

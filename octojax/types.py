@@ -5,14 +5,17 @@ of the action and state slots, L for prompt positions and K for those of an answ
 value is real. The tuples hold NumPy arrays in the loader and JAX arrays in a model, and JAX treats them as pytrees.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from octojax.dialogue import Fast, Template
 from octojax.schema import Record
 
 Array: TypeAlias = Any
 """A NumPy or JAX array."""
+_Value = TypeVar("_Value")
 
 
 class Observation(NamedTuple):
@@ -39,7 +42,7 @@ class Answer(NamedTuple):
     """The text that a model is to write. A row that has one has a single step, and no action."""
 
     tokens: Array  # [B, K] int32
-    mask: Array  # [B, K]; all false for a robot
+    mask: Array  # [B, K]; all false in a row that has actions
     ends: Array  # [B]; false where the text goes on past these tokens
 
 
@@ -50,6 +53,7 @@ class Batch(NamedTuple):
     action_mask: Array  # [B, T, H, A]
     source: Array  # [B] int32 position in the mixture
     answer: Answer | None = None
+    action_tokens: Array = None  # [B, F] int32; the latest chunk as FAST's tokens counted from 1, and then zeros
 
 
 class Guide(NamedTuple):
@@ -64,6 +68,14 @@ class Term(NamedTuple):
 
     total: Array  # [B]
     weight: Array  # [B] how many values `total` sums over; depends on the masks alone
+
+
+ACCURACY = "token_accuracy"
+"""The one term that is logged and not minimized."""
+
+
+def losses(terms: Mapping[str, _Value]) -> dict[str, _Value]:
+    return {name: term for name, term in terms.items() if name != ACCURACY}
 
 
 class Slot(Record):
@@ -96,8 +108,11 @@ class Layout(Record):
     action_slots: tuple[Slot, ...]
     prompt_length: int  # 0 when no source has language
     vocabulary: int
-    answer_length: int = 0  # 0 when no source is text
+    answer_length: int = 0  # 0 when no source has texts or subtasks to write
     trajectory: Trajectory | None = None
+    template: Template | None = None
+    fast: Fast | None = None
+    fast_length: int = 0
 
     @property
     def state_width(self) -> int:
@@ -135,4 +150,5 @@ class Layout(Record):
         if self.answer_length:
             answer = Answer(np.zeros(words, np.int32), np.zeros(words, bool), np.zeros(size, bool))
         actions = np.zeros(chunks, np.float32), np.zeros(chunks, bool)
-        return Batch(observation, task, *actions, np.zeros(size, np.int32), answer)
+        tokens = np.zeros((size, self.fast_length), np.int32) if self.fast else None
+        return Batch(observation, task, *actions, np.zeros(size, np.int32), answer, tokens)

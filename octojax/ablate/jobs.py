@@ -17,7 +17,7 @@ import octojax
 from octojax.ablate import aspects, remix
 from octojax.ablate.outcome import FORMAT_VERSION, Measured, Outcome
 from octojax.ablate.study import Rollout, Study, Transfer
-from octojax.checkpoint.store import FOLDER, Checkpoint
+from octojax.checkpoint.store import FOLDER
 from octojax.data.cache import digest
 from octojax.data.config import DataConfig
 from octojax.data.mixture import Mixture
@@ -30,6 +30,7 @@ from octojax.training import loop
 from octojax.training.config import Config
 from octojax.training.folder import run_identity, with_span
 from octojax.training.metrics import read_metrics
+from octojax.training.setup import base_of
 
 LOG = "log.txt"
 _CURVES = "loss", "validation/loss", "validation/error"
@@ -37,7 +38,7 @@ _CURVES = "loss", "validation/loss", "validation/error"
 
 def run_key(config: Config, mixture: Mixture) -> str:
     """By the data's contents, and not by where it lies or by what the arm is called."""
-    base = Checkpoint.find(config.finetune.checkpoint) if config.finetune else None
+    base = base_of(config)
     identity = run_identity(with_span(config, mixture.span), mixture, base)
     return digest(FORMAT_VERSION, version("octojax"), identity, config.steps, config.validate_every, config.log_every)
 

@@ -5,6 +5,8 @@ from typing import Any, Self
 from octojax.codecs.embodiment import Embodiment
 from octojax.codecs.images import Augmentation
 from octojax.codecs.normalizer import Method
+from octojax.codecs.script import text_codec
+from octojax.codecs.text import TextCodec
 from octojax.data.familiar import checksum
 from octojax.data.ledger import Ledger
 from octojax.errors import OctojaxError
@@ -93,6 +95,9 @@ class Description(Record):
     @property
     def sources(self) -> list[str]:
         return [*self.robots, *self.texts]
+
+    def text(self) -> TextCodec:
+        return text_codec(self.tokenizer, self.layout.template)
 
     def saw(self, robot: str, instruction: str) -> bool | None:
         """Whether training gave one of `robots` this instruction, if that is known."""

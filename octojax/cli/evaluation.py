@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from octojax.cli.options import AsJson, Assignments, DataDir, assigned
+from octojax.cli.options import AsJson, Assignments, DataDir, Planner, assigned
 from octojax.errors import OctojaxError
 
 app = typer.Typer()
@@ -38,6 +38,8 @@ def evaluate(
     execution_horizon: Annotated[int | None, _looped("Actions taken from one prediction to the next.", min=1)] = None,
     delay: Annotated[int | None, _looped("Control steps that a prediction takes.", min=0)] = None,
     decay: Annotated[float | None, _looped("The m of an ensemble's weights exp(-m * i).")] = None,
+    planner: Planner = None,
+    plan_every: Annotated[int | None, _looped("Control steps from one subtask to the next.", min=1)] = None,
     instruction: Annotated[str | None, _looped("Takes the place of the environment's own.")] = None,
     env_arg: Annotated[list[str] | None, _looped("An argument for the environment.", metavar="KEY=VALUE")] = None,
     max_steps: Annotated[int | None, _looped("Ends episodes sooner than the environment does.", min=1)] = None,
@@ -50,6 +52,7 @@ def evaluate(
     looped: dict[str, Any] = {"executor": executor, "execution_horizon": execution_horizon, "delay": delay}
     looped |= {"instruction": instruction, "env_args": assigned(env_arg, "--env-arg") or None, "max_steps": max_steps}
     looped |= {"decay": decay, "videos": videos, "parallel": parallel, "workers": workers}
+    looped |= {"planner": planner, "plan_every": plan_every}
     looped = {key: value for key, value in looped.items() if value is not None}
     if bool(data) == bool(env):
         raise OctojaxError("Pass either --data, for errors on recorded episodes, or --env, for success in a simulator.")
@@ -60,7 +63,7 @@ def evaluate(
     import octojax
     from octojax.console import say, stdout
 
-    policy, name = octojax.load(checkpoint), checkpoint.rstrip("/")
+    policy, name = octojax.load(checkpoint, planner=looped.pop("planner", None)), checkpoint.rstrip("/")
     out = out or Path("runs/eval", time.strftime(f"%Y%m%d-%H%M%S-{os.getpid()}"))
     shared: dict[str, Any] = {"out": out, "robot": robot, "seed": seed} | ({"episodes": episodes} if episodes else {})
     if env:

@@ -13,6 +13,9 @@ SkipCorrupt = Annotated[bool, typer.Option("--skip-corrupt", help="Count corrupt
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any config key, such as data.temperature=2.")
 ]
+Planner = Annotated[
+    str | None, typer.Option(metavar="CHECKPOINT", help="Turns the instruction into subtasks, one at a time.")
+]
 
 
 def assigned(assignments: list[str] | None, option: str = "--set") -> dict[str, Any]:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from octojax.cli.options import Planner
+
 if TYPE_CHECKING:
     from octojax.robot.client import Client
 
@@ -31,6 +33,7 @@ def serve(
         str | None, typer.Option(metavar="FILE", help="Take the client's key names from this robot spec.")
     ] = None,
     prompt: Annotated[str | None, typer.Option(help="The instruction for requests that have none.")] = None,
+    planner: Planner = None,
     host: Annotated[str, typer.Option(help="Any address but loopback needs a key.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     key_file: Annotated[
@@ -54,5 +57,6 @@ def serve(
         from octojax.serve.server import Server
         from octojax.serve.service import Service
 
-        service = Service(octojax.load(checkpoint), robot, client, prompt=prompt, keep_history=history, pause=pause)
+        policy = octojax.load(checkpoint, planner=planner)
+        service = Service(policy, robot, client, prompt=prompt, keep_history=history, pause=pause)
         asyncio.run(Server(service, key, max_message_mb << 20, max_connections).until_stopped(bound))

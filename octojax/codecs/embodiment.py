@@ -89,6 +89,8 @@ class Embodiment(Record):
     language: bool
     """Whether training showed this robot any instructions."""
     goals: bool
+    subtasks: bool = False
+    """Whether the model learned to write this robot's subtasks."""
 
     def encode_state(self, values: np.ndarray) -> np.ndarray:
         """Model-space state `[..., s]` to the model's input `[..., S]`."""

@@ -31,6 +31,8 @@ class Augmentation(Record):
     contrast: Probability = 0.0
     saturation: Probability = 0.0
     hue: Probability = 0.0  # turns
+    letterbox: bool = False
+    """Whether a frame keeps its proportions between black bars, in serving too. Otherwise it is stretched."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -59,7 +61,8 @@ class Augmentation(Record):
             return min(range(least, min(full, least + least // 12) + 1), key=shift, default=full)
 
         smallest = math.sqrt(area / max(high, 1)), math.sqrt(area * min(low, 1))
-        return [side(full, math.ceil(n / crop)) for full, n, crop in zip(whole, size, smallest, strict=True)]
+        sides = [side(full, math.ceil(n / crop)) for full, n, crop in zip(whole, size, smallest, strict=True)]
+        return [round(full * max(np.divide(sides, whole))) for full in whole] if self.letterbox else sides
 
     def boxes(self, draws: np.ndarray) -> np.ndarray:
         """Random crops `[N, 4]` as top, left, height and width, in shares of the image. `draws` is `[N, DRAWS]`."""
@@ -149,8 +152,25 @@ def _crop(pixels: np.ndarray, box: np.ndarray) -> np.ndarray:
     return pixels[slice(*_span(rows, top, height)), slice(*_span(columns, left, width))]
 
 
-def prepare(pixels: np.ndarray, out: np.ndarray, box: np.ndarray, bgr: bool, colour: np.ndarray | None = None) -> None:
+def _between_bars(shape: Sequence[int], out: np.ndarray) -> np.ndarray:
+    """The middle of `out` that has the proportions of `shape`. The rest turns black."""
+    ratio, out[...] = max(np.divide(shape, out.shape[:2])), 0
+    height, width = (max(int(side / ratio + 1e-9), 1) for side in shape)
+    return out[
+        (top := (out.shape[0] - height) // 2) : top + height, (left := (out.shape[1] - width) // 2) : left + width
+    ]
+
+
+def prepare(
+    pixels: np.ndarray,
+    out: np.ndarray,
+    box: np.ndarray,
+    bgr: bool,
+    colour: np.ndarray | None = None,
+    letterbox: bool = False,
+) -> None:
     """Crops and resizes `[h, w, 3]` into `out` `[height, width, 3]` as RGB, then applies a colour map `[3, 7]`."""
+    out = _between_bars(pixels.shape[:2], out) if letterbox else out
     pixels = _crop(pixels, box)
     height, width = out.shape[:2]
     shrinks = pixels.shape[0] > 1.5 * height or pixels.shape[1] > 1.5 * width

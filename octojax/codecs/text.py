@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tokenizers
@@ -37,6 +38,7 @@ class TextCodec:
         self._tokenizer = tokenizers.Tokenizer.from_str(definition)
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
+        self._tokenizer.encode_special_tokens = True  # so that "<eos>" in an instruction is five letters
 
     @classmethod
     def pretrained(cls, model: str) -> "TextCodec":
@@ -62,11 +64,22 @@ class TextCodec:
         return self._tokenizer.get_vocab_size()
 
     @property
+    def ordinary(self) -> int:
+        """The number of tokens before any that were added to the tokenizer's own."""
+        return self._tokenizer.get_vocab_size(with_added_tokens=False)
+
+    def with_special_tokens(self) -> "TextCodec":
+        """One that reads the name of a special token as that token."""
+        marked = TextCodec(self.definition)
+        marked._tokenizer.encode_special_tokens = False
+        return marked
+
+    @property
     def words(self) -> list[str]:
         """By id."""
         return sorted(ids := self._tokenizer.get_vocab(), key=ids.__getitem__)
 
-    def encode(self, texts: Sequence[str], length: int) -> tuple[np.ndarray, np.ndarray]:
+    def encode(self, texts: Sequence[Any], length: int) -> tuple[np.ndarray, np.ndarray]:
         """Ids `[N, length]` padded with 0, and each text's count of tokens `[N]` before any cut. Blank has none."""
         ids, counts = np.zeros((len(texts), length), np.int32), np.zeros(len(texts), np.int32)
         for start in range(0, len(texts), _TEXTS_AT_ONCE):
@@ -78,10 +91,13 @@ class TextCodec:
                     ids[row, : len(encoding)], counts[row] = encoding.ids[:length], len(encoding)
         return ids, counts
 
+    def ids(self, texts: Sequence[str]) -> list[list[int]]:
+        """Of each text as it stands, without the tokens that an encoder wants around it."""
+        return [one.ids for one in self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
+
     def pieces(self, texts: Sequence[str]) -> list[list[int]]:
-        """The ids of each text, without the tokens that an encoder wants around it."""
-        stripped = [text.strip() for text in texts]
-        return [one.ids for one in self._tokenizer.encode_batch_fast(stripped, add_special_tokens=False)]
+        """The ids of each answer."""
+        return self.ids([text.strip() for text in texts])
 
     def decode(self, ids: Sequence[int]) -> str:
         if self._tokenizer.decoder:
@@ -92,7 +108,7 @@ class TextCodec:
         """A few words that the tokenizer knows, in at most `length` tokens."""
         words = [word for word in ("Put", "the", "carrot", "on", "the", "plate") if not self.unknown_words(word)]
         words = words or [self._tokenizer.decode([number]) for number in range(1, min(self.vocabulary, 4))]
-        while len(words) > 1 and len(self._tokenizer.encode(" ".join(words))) > length:
+        while len(words) > 1 and self.encode([" ".join(words)], 0)[1][0] > length:
             words.pop()
         return " ".join(words)
 

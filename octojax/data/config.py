@@ -14,6 +14,7 @@ from pydantic import (
 
 from octojax.codecs.images import Augmentation
 from octojax.codecs.normalizer import Method
+from octojax.dialogue import Dialogue, FastConfig
 from octojax.schema import Probability, Record
 
 
@@ -68,6 +69,8 @@ class SourceConfig(Record):
     """Takes the place of `data.filter`."""
     validation_share: _HeldOut | None = None
     """Takes the place of `data.validation_share`."""
+    plan_share: Share | None = None
+    """Takes the place of `data.dialogue.plan_share`. At 1, its subtasks are learned and its actions are not."""
     name: str | None = None
     robot: str | None = None
     """A built-in robot or a spec file."""
@@ -88,7 +91,7 @@ class LanguageConfig(Record):
     tokenizer: str | None = None
     """The tokenizer alone of a model on the Hub or in a folder, in place of the data's words."""
     answer_tokens: NonNegativeInt = 0
-    """The most that the model writes, where a source is text. 0 for a model that can't."""
+    """The most that the model writes, where a source has texts or subtasks. 0 for a model that can't."""
     min_tokens: PositiveInt = 16
     max_tokens: PositiveInt = 64
     """The prompt is as long as the longest instruction, within these bounds."""
@@ -146,6 +149,10 @@ class DataConfig(Record):
     normalization: Method = "z-score"
     language: LanguageConfig = LanguageConfig()
     trajectory: TrajectoryConfig | None = None
+    dialogue: Dialogue | None = None
+    """How a vision-language model is spoken to."""
+    fast: FastConfig | None = None
+    """For a model that learns chunks as FAST's tokens. The tokenizer is fitted to the data."""
     goal_share: Probability = 0.5
     """Samples whose task is a goal image alone."""
     goal_and_language_share: Probability = 0.0

@@ -51,6 +51,7 @@ def for_co_training(config: DataConfig, sources: Sequence[Source], shares: Seque
             "cameras": own.cameras,
         }
         entry |= {"filter": rules, "validation_share": held_out, "reserved": share}
+        entry |= {"plan_share": own.plan_share} if own.plan_share else {}
         entries += [entry] if share else []
     names = {entry["name"] for entry in entries}
     subsets = {name: rules.model_dump() for name, rules in config.subsets.items() if name in names}

@@ -1,15 +1,17 @@
 """Settles what a recipe and its sources leave open: shares, cameras, slots, normalizers and the prompt."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from octojax.codecs.embodiment import Embodiment, VectorCodec, shared_slots
 from octojax.codecs.normalizer import OPENING, Normalizer, Statistics
+from octojax.codecs.script import Script, settle
 from octojax.codecs.text import TextCodec
 from octojax.console import say
 from octojax.data.answers import answers_of, losses
+from octojax.data.chunks import fit_fast
 from octojax.data.config import DataConfig
 from octojax.data.heritage import Inherited
 from octojax.data.pool import open_sources
@@ -19,6 +21,8 @@ from octojax.data.robots import declared_robot
 from octojax.data.shares import plan_stages
 from octojax.data.source import Source
 from octojax.data.trajectories import count_choices, trajectory_layout
+from octojax.data.turns import prompt_lengths, reads_subtasks, subtasks_of
+from octojax.dialogue import Fast, Template
 from octojax.errors import OctojaxError, suggest
 from octojax.robot.component import Component, gripper_columns
 from octojax.types import Layout, Slot
@@ -33,16 +37,16 @@ def _robots(sources: list[Source]) -> list[list[Source]]:
         if source.is_text:
             return source.name
         named = declared_robot(source.dataset, source.config.robot, source.member.registered)
-        return repaired(source.spec).model_dump_json(exclude={"client"} if named else {"client", "name"})
+        return repaired(source.spec).model_dump_json(exclude={"client", "subtask", *["name"] * (not named)})
 
     keys = list(map(identity, sources))
     return [[source for source, other in zip(sources, keys, strict=True) if other == key] for key in keys]
 
 
 class Mixture:
-    """Lists hold one entry for each source, in the order of the config."""
+    """Lists hold one entry for each source, in the order of the config. `fast` is a resumed run's own tokenizer."""
 
-    def __init__(self, config: DataConfig, inherited: Inherited | None = None) -> None:
+    def __init__(self, config: DataConfig, inherited: Inherited | None = None, fast: Fast | None = None) -> None:
         self.config, self.sources = config, open_sources(config)
         self.stages = plan_stages(config, self.sources)
         self.span = config.span or (REMOTE_SPAN if any(s.dataset.folder.remote for s in self.sources) else 1)
@@ -52,43 +56,65 @@ class Mixture:
         if texts and not language.answer_tokens:
             raise OctojaxError(
                 f"{texts[0].name} holds texts, which this model can't learn from. Leave it out, or train a recipe that "
-                "writes text, such as gato."
+                "writes text, such as gato or rt2."
             )
         instructions = [text for source in self.sources for text in source.instructions]
         paraphrases = read_paraphrases(language.paraphrases, instructions) if language.paraphrases else {}
+        self._planned = [source for source in self.sources if reads_subtasks(source, config.dialogue)]
+        own_words = False
         if named := language.encoder or language.tokenizer:
             self.text = TextCodec.pretrained(named)
         elif inherited and inherited.fixed_vocabulary:
             self.text = TextCodec(inherited.tokenizer)
         else:
             known = TextCodec(inherited.tokenizer).words[1:] if inherited else []  # all but the unknown word
-            wordings = *paraphrases.values(), *map(answers_of, texts)
-            self.text = TextCodec.of_words(itertools.chain(known, instructions, *wordings))
+            literals = config.dialogue.literals if config.dialogue else ()
+            wordings = *paraphrases.values(), *map(answers_of, texts), *map(subtasks_of, self._planned), literals
+            self.text, own_words = TextCodec.of_words(itertools.chain(known, instructions, *wordings)), True
+        cameras = [self._cameras(source) for source in self.sources]
+        sizes = {name: c.size for name, c in config.cameras.items() if any(name in fed for fed in cameras)}
+        if template := self._template(sizes, own_words):
+            self.text = Script(self.text.definition, template)
         self.prompts = [Prompts(s.instructions, paraphrases, self.text, language.max_tokens) for s in self.sources]
 
         self._kin = dict(zip(self.names, _robots(self.sources), strict=True))
         self._opening = inherited.opening if inherited else OPENING
-        cameras = [self._cameras(source) for source in self.sources]
         depths = {name for source in self.sources for name in source.spec.depths}
         spare = inherited.layout.depths.keys() - depths if inherited else set()
         goals = any(self._uses_goals(source, fed) for source, fed in zip(self.sources, cameras, strict=True))
         self.layout = Layout(
             history=config.history,
             horizon=config.horizon,
-            cameras={name: c.size for name, c in config.cameras.items() if any(name in fed for fed in cameras)},
+            cameras=sizes,
             depths={name: size for name, size in config.depths.items() if name not in spare},
             goals=goals or bool(inherited and inherited.layout.goals),
             state_slots=shared_slots((self._robot(source), self._state(source)) for source in self.sources),
             action_slots=shared_slots((self._robot(source), source.spec.action) for source in self.sources),
             prompt_length=self._prompt_length(),
             vocabulary=self.text.vocabulary,
-            answer_length=language.answer_tokens if texts else 0,
+            answer_length=language.answer_tokens if texts or self._planned else 0,
+            template=template,
         )
         self.embodiments = [self._embodiment(source, fed) for source, fed in zip(self.sources, cameras, strict=True)]
         if config.trajectory:
             trajectory = trajectory_layout(config.trajectory, self.embodiments)
             self.layout = self.layout.model_copy(update={"trajectory": trajectory})
+        if config.fast:
+            self._fit_fast(fast or (inherited.layout.fast if inherited else None))
         self._check_inputs()
+
+    def _template(self, cameras: Iterable[str], own_words: bool) -> Template | None:
+        if not self.config.dialogue:
+            return None
+        columns = max(sum(part.model_size for part in source.spec.action.values()) for source in self.sources)
+        return settle(self.config.dialogue, self.text, cameras, any(map(self._state, self.sources)), own_words, columns)
+
+    def _fit_fast(self, fitted: Fast | None) -> None:
+        assert self.config.fast
+        robots = [pair for pair in zip(self.sources, self.embodiments, strict=True) if not pair[0].is_text]
+        fitted = fitted if fitted and fitted.settings == self.config.fast else None
+        fast, length = fit_fast(self.config.fast, robots, self.config.horizon, fitted)
+        self.layout = self.layout.model_copy(update={"fast": fast, "fast_length": length})
 
     @property
     def names(self) -> list[str]:
@@ -127,7 +153,14 @@ class Mixture:
         if not any(map(self._uses_language, self.sources)):
             return 0
         language = self.config.language
-        lengths = np.concatenate([prompts.lengths for prompts in self.prompts])
+        lengths = np.concatenate(
+            [
+                prompt_lengths(self.text, source, prompts.texts, source in self._planned, language.answer_tokens)
+                if isinstance(self.text, Script)
+                else prompts.lengths
+                for source, prompts in zip(self.sources, self.prompts, strict=True)
+            ]
+        )
         if cut := int((lengths > language.max_tokens).sum()):
             say(
                 f"{cut} of {len(lengths)} instructions are cut to {language.max_tokens} tokens. "
@@ -160,6 +193,7 @@ class Mixture:
             action=codec(source.spec.action, "action", self.layout.action_slots),
             language=self._uses_language(source),
             goals=self._uses_goals(source, cameras),
+            subtasks=source in self._planned,
         )
 
     def _check_inputs(self) -> None:
@@ -199,6 +233,8 @@ class Mixture:
                 lines.append(
                     f"  its policy will take {' or '.join(tasks) or 'neither an instruction nor a goal image'}"
                 )
+            if source.spec.subtask:
+                lines.append(f"  its subtasks are {'learned' if body.subtasks else 'not read'}")
             lines += [f"  {line}" for line in losses(source, self.text, self.layout.answer_length)]
             for role, codec in (("state", body.state), ("action", body.action)):
                 if discrete := [f"column {i} has {n} choices" for i, n in enumerate(codec.choices) if n]:
@@ -209,6 +245,8 @@ class Mixture:
         for name, kin in self._kin.items():
             if len(kin) > 1 and name == kin[0].name:
                 lines.append(f"Normalized together, as one robot: {', '.join(source.name for source in kin)}")
+        if self.layout.fast:
+            lines.append(f"A chunk is learned as at most {self.layout.fast_length} of FAST's tokens")
         if self.span > 1:
             lines.append(f"Reading in spans of {self.span} steps")
         if absent := [name for name in self.config.cameras if name not in self.layout.cameras]:

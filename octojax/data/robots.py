@@ -103,6 +103,7 @@ def misfits(spec: RobotSpec, fields: Mapping[str, Field]) -> Iterator[tuple[Keys
     needs: list[tuple[Keys, str, str, int | None]] = [((*k, "field"), p.field, "array", None) for k, p in parts.items()]
     needs += [(("unused_action_columns", field), field, "array", None) for field in spec.unused_action_columns]
     needs += [(("instruction", i), field, "text", None) for i, field in enumerate(spec.instruction_fields)]
+    needs += [(("subtask",), spec.subtask, "text", None)] if spec.subtask else []
     needs += [(("success",), spec.success, "array", None)] if spec.success else []
     needs += [(("cameras", name, "field"), camera.field, "image", 3) for name, camera in spec.cameras.items()]
     needs += [(("depths", name, "field"), camera.field, "image", 1) for name, camera in spec.depths.items()]

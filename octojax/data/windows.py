@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from octojax.codecs import images, lanczos
-from octojax.data import order
+from octojax.data import order, turns
 from octojax.data.answers import answers_of, write_answers
+from octojax.data.chunks import action_chunks
 from octojax.data.mixture import Mixture
 from octojax.data.source import Places, later_step
 from octojax.data.spans import Frames
 from octojax.data.trajectories import Demonstrations
 from octojax.errors import CorruptRecordError
-from octojax.robot import relative
 from octojax.types import Batch
 
 Held = list[Frames] | None
@@ -26,6 +26,7 @@ class _Window(NamedTuple):
     steps: np.ndarray  # [N, T + 1] prepared steps: the history, then the goal
     used: np.ndarray  # [N, T + 1]
     last: np.ndarray  # [N, T] where the chunk of each step must end
+    prompts: np.ndarray  # [N] rows of the source's texts
     tokens: np.ndarray  # [N, L]
     token_mask: np.ndarray  # [N, L]
 
@@ -49,6 +50,7 @@ class WindowBuilder:
             self._demonstrations = Demonstrations(
                 self._source, asked, mixture.span, order.stream_key(seed, self._source.name, "demonstration")
             )
+        self._turns = turns.Turns(mixture, number) if self._layout.template else None
         self._key = partial(order.stream_key, seed, self._source.name)
         self._cameras = {slot: self._source.spec.cameras[name] for slot, name in self._body.cameras.items()}
         self._depths = {slot: self._source.spec.depths[name] for slot, name in self._body.depths.items()}
@@ -69,14 +71,11 @@ class WindowBuilder:
             observation.state[rows] = body.encode_state(steps["state"][history]) * present[..., None]
             observation.state_mask[rows] = present[..., None] & body.state.mask
 
-        end = window.last[..., None]
-        chunks = history[..., None] + np.arange(self._layout.horizon)
-        real = (present[..., None] & (chunks <= end))[..., None]
-        actions = steps["action"][np.minimum(chunks, end)]
-        if body.spec.anchors:
-            actions = relative.subtract(body.spec, actions, relative.anchors(body.spec, steps["state"][history]))
-        batch.actions[rows] = body.action.encode(actions) * real
-        batch.action_mask[rows] = real & body.action.mask
+        actions, real = action_chunks(self._source, body, history, window.last, self._layout.horizon)
+        real = (present[..., None] & real)[..., None]
+        batch.actions[rows], batch.action_mask[rows] = actions * real, real & body.action.mask
+        if self._turns:
+            self._turns.fill(batch, rows, places, window.prompts, order.uniform(self._key("turn"), draws, turns.DRAWS))
         if self._layout.trajectory:
             observation.past_actions[rows] = batch.actions[rows, :-1, 0]
             observation.past_action_mask[rows] = batch.action_mask[rows, :-1, 0]
@@ -138,7 +137,7 @@ class WindowBuilder:
             rows, shown, real = self._demonstrations.choose(places, draws)
             cells = rows, slice(shown.shape[1])
             steps[cells], used[cells], last[cells] = shown, real, shown[:, -1:]
-        return _Window(steps, used, last, tokens * mask, mask)
+        return _Window(steps, used, last, prompt, tokens * mask, mask)
 
     def _distortions(self, slot: str, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """A crop `[N, 4]` and a colour map for each row, shared by its history and its goal."""
@@ -150,6 +149,7 @@ class WindowBuilder:
 
     def _fill_camera(self, batch: Batch, slot: str, rows: np.ndarray, draws: np.ndarray, frames: Decoded) -> None:
         camera, (boxes, colours) = self._cameras[slot], self._distortions(slot, draws)
+        letterbox = self._config.augmentation(slot).letterbox
         for i, t, pixels in frames:
             if camera.optional and images.is_blank(pixels):
                 continue
@@ -161,7 +161,7 @@ class WindowBuilder:
             if self._as_octo:
                 lanczos.prepare(*view)
             else:
-                images.prepare(*view, None if colours is None else colours[i])
+                images.prepare(*view, None if colours is None else colours[i], letterbox)
 
     def _read(
         self, field: str, frames: np.ndarray, used: np.ndarray, decode: Callable[[bytes], np.ndarray], held: Held

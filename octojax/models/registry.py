@@ -13,8 +13,10 @@ from octojax.models.diffusion_policy import build_diffusion_policy, diffusion_po
 from octojax.models.gato import Gato, gato_meanings
 from octojax.models.octo import Octo
 from octojax.models.octo_transfer import carry_octo
+from octojax.models.pi0 import Pi0, pi0_meanings
 from octojax.models.rt1 import Rt1, rt1_meanings
 from octojax.models.transfer import Carried, Side, carry
+from octojax.models.vla import Vla, vla_meanings
 from octojax.nn.weights import Blueprint, Weights
 from octojax.types import Layout
 
@@ -30,6 +32,8 @@ _FAMILIES = {
     "diffusion-policy": _Family(build_diffusion_policy, partial(carry, diffusion_policy_meanings)),
     "rt1": _Family(Rt1, partial(carry, rt1_meanings)),
     "gato": _Family(Gato, partial(carry, gato_meanings)),
+    "vla": _Family(Vla, partial(carry, vla_meanings)),
+    "pi0": _Family(Pi0, partial(carry, pi0_meanings)),
 }
 
 

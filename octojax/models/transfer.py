@@ -47,6 +47,8 @@ class Axis(NamedTuple):
     number: int
     labels: Sequence[Hashable]
     what: str = "slot"
+    by_place: bool = False
+    """Whether a slice with a new label starts as the one that was in its place, and not fresh."""
 
 
 Meanings = Callable[[Side], Mapping[str, Axis]]
@@ -115,11 +117,15 @@ def _by_meaning(source: str, was: Axis, now: Axis) -> Carried | None:
         return Carried(source)
     places = {label: place for place, label in enumerate(was.labels)}
     rows = np.array([places.get(label, -1) for label in now.labels])
-    if not (known := rows >= 0).any():
+    known = rows >= 0
+    learned = known.all()
+    if now.by_place:
+        rows, known = np.where(known, rows, np.arange(len(rows))), np.ones(len(rows), bool)
+    if not known.any():
         return None
 
     def move(pretrained: jax.Array, fresh: jax.Array) -> jax.Array:
         pretrained, fresh = (jnp.moveaxis(x, now.number, -1) for x in (pretrained, fresh))
         return jnp.moveaxis(jnp.where(known, pretrained[..., rows], fresh), -1, now.number)
 
-    return Carried(source, move, f"matched by {now.what}", partial=not known.all())
+    return Carried(source, move, f"matched by {now.what}", partial=not learned)

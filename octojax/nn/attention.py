@@ -46,14 +46,17 @@ def attention(
         `[B, Q, heads, size]`.
     """
     drop = drop or Dropout(0, None)
+    kernel = "xla" if bias is not None or drop.keys is not None else kernel or _best_kernel(query)
     if (group := query.shape[2] // key.shape[2]) > 1:
-        if query.shape[1] == 1 and bias is None and key.shape[2] % sharding.axis_size(sharding.TENSOR) == 0:
-            # In decoding, a group's heads ask as so many queries, which spares a copy of the cache for each.
-            grouped = query.reshape(len(query), -1, group, query.shape[-1]).swapaxes(1, 2)
-            mixed = attention(grouped, key, value, visible.repeat(group, 0), valid, drop=drop, kernel=kernel)
-            return mixed.swapaxes(1, 2).reshape(query.shape)
+        if kernel == "xla" and bias is None and key.shape[2] % sharding.axis_size(sharding.TENSOR) == 0:
+            # A group's heads ask as so many queries, which spares a copy of the keys and values for each.
+            rows, queries, _, size = query.shape
+            grouped = query.reshape(rows, queries, -1, group, size).swapaxes(2, 3)
+            grouped = grouped.reshape(rows, queries * group, -1, size)
+            mixed = _xla(grouped, key, value, visible.repeat(group, 0), valid, None, drop, group)
+            return mixed.reshape(rows, queries, group, -1, size).swapaxes(2, 3).reshape(query.shape)
         key, value = key.repeat(group, 2), value.repeat(group, 2)
-    if bias is not None or drop.keys is not None or (kernel := kernel or _best_kernel(query)) == "xla":
+    if kernel == "xla":
         return _xla(query, key, value, visible, valid, bias, drop)
     # Padded keys are invalid, and padded queries are cut off again.
     queries, multiple = query.shape[1], _MULTIPLES[kernel]
@@ -99,10 +102,12 @@ def _xla(
     valid: jax.Array,
     bias: jax.Array | None,
     drop: Dropout,
+    group: int = 1,
 ) -> jax.Array:
     query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
     outputs = []
-    for rows, columns in _query_runs(visible):
+    for run, columns in _query_runs(visible[::group]):
+        rows = slice(*(group * end for end in run.indices(len(visible) // group)[:2]))
         logits = jnp.einsum("bhqd,bhkd->bhqk", query[:, :, rows], key[:, :, columns]).astype(jnp.float32)
         if bias is not None:
             logits += bias[:, rows, columns]

@@ -1,5 +1,6 @@
 """The sizes of pretrained backbones. The fields and their defaults are those of a Hub `config.json`."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
@@ -102,23 +103,44 @@ _GEMMA |= {"num_attention_heads": 16, "num_key_value_heads": 16, "head_dim": 256
 _SO400M = {"hidden_size": 1152, "intermediate_size": 4304, "num_hidden_layers": 27, "num_attention_heads": 16}
 
 
-def paligemma() -> VlmConfig:
-    """The 3B model for 224 pixels, with random weights."""
+_SMOL = {"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30, "num_attention_heads": 9}
+_SMOL |= {"num_key_value_heads": 3, "rms_norm_eps": 1e-5, "rope_theta": 100_000}
+
+
+def _from(pretrained: str | None, vision: Sequence[dict[str, Any]], language: dict[str, Any], **own: Any) -> VlmConfig:
+    source = {"pretrained": pretrained}
+    parts = {"vision": [source | tower for tower in vision], "language": source | language}
+    return VlmConfig.parse(source | parts | own, "")
+
+
+def smolvlm(pretrained: str | None = None) -> VlmConfig:
+    """The 256M model. Without `pretrained`, this and the next two have random weights."""
+    language = _SMOL | {"vocab_size": 49_280, "head_dim": 64}
+    return _from(pretrained, [{"image_size": 512}], language, image_token=49_190, scale_factor=4, projector_bias=False)
+
+
+def paligemma(pretrained: str | None = None) -> VlmConfig:
+    """The 3B model for 224 pixels."""
     sizes = {"vocab_size": 257_152, "hidden_size": 2048, "intermediate_size": 16384, "num_hidden_layers": 18}
     language = _language(sizes | {"model_type": "gemma", "num_attention_heads": 8, "num_key_value_heads": 1})
-    vision = _SO400M | {"patch_size": 14}
-    return VlmConfig.parse({"vision": [vision], "language": language, "image_token": 257_152, "prefix_lm": True}, "")
+    return _from(pretrained, [_SO400M | {"patch_size": 14}], language, image_token=257_152, prefix_lm=True)
 
 
-def openvla() -> VlmConfig:
-    """The 7B model, with random weights."""
+def openvla(pretrained: str | None = None) -> VlmConfig:
+    """The 7B model."""
     dino = {"model_type": "dinov2_with_registers", "hidden_size": 1024, "num_hidden_layers": 24}
     both = {"patch_size": 14, "output_layer": -2, "hidden_act": "gelu"}
     vision = _dino(dino | both | {"num_attention_heads": 16}), _SO400M | both
     language = {"vocab_size": 32_064, "rms_norm_eps": 1e-5}
-    return VlmConfig.parse(
-        {"vision": vision, "language": language, "image_token": 32_000, "projector": (8704, 4096)}, ""
-    )
+    return _from(pretrained, vision, language, image_token=32_000, projector=(8704, 4096))
+
+
+def small_fused(dino: str, siglip: str, smollm: str) -> VlmConfig:
+    """OpenVLA's composition of DINOv2-small, SigLIP-base and SmolLM2-135M, with a new projector."""
+    small = {"model_type": "dinov2", "hidden_size": 384, "num_attention_heads": 6, "image_size": 518, "patch_size": 14}
+    vision = [_dino(small | {"pretrained": dino, "output_layer": -2}), {"pretrained": siglip, "output_layer": -2}]
+    language = _SMOL | {"pretrained": smollm, "vocab_size": 49_152, "tie_word_embeddings": True}
+    return _from(None, vision, language, image_token=49_152, projector=(4608, 576))
 
 
 def _dino(settings: dict[str, Any]) -> dict[str, Any]:

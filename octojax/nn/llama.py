@@ -1,6 +1,7 @@
 """The decoder of Llama (Touvron et al., 2023) and Gemma (Gemma Team, 2024), under any mask that `Tokens` gives."""
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ from octojax.nn.attention import attention
 from octojax.nn.backbone_config import LanguageConfig
 from octojax.nn.cache import Cache, Memory
 from octojax.nn.one_row import DecodingDense, one_row, suits
-from octojax.nn.products import product, side_by_side
+from octojax.nn.products import Dense, product, side_by_side
 from octojax.nn.rotary import Turns, rotated, turns_at
 from octojax.nn.stacking import Stacking
 from octojax.nn.tokens import SHARED, Tokens
@@ -24,29 +25,46 @@ _LAYER = _MODEL + r"layers\.(\d+)\."
 
 
 class RmsNorm(nnx.Module):
-    """Gemma stores its scale less one."""
+    """Gemma stores its scale less one. An `adaptive` one gets a scale, a shift and a gate from a condition."""
 
-    def __init__(self, config: LanguageConfig) -> None:
-        self.epsilon, self.offset = config.rms_norm_eps, float(config.model_type == "gemma")
-        self.scale = nnx.Param(jnp.ones(config.hidden_size) - self.offset)
+    def __init__(self, config: LanguageConfig, adaptive: bool = False, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        self.epsilon, self.offset, width = config.rms_norm_eps, float(config.model_type == "gemma"), config.hidden_size
+        self.scale = None if adaptive else nnx.Param(jnp.ones(width) - self.offset)
+        zeros = nnx.initializers.zeros
+        self.modulation = Dense(width, 3 * width, kernel_init=zeros, dtype=dtype, rngs=rngs) if adaptive else None
 
-    def __call__(self, x: jax.Array) -> jax.Array:
-        return x * jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + self.epsilon) * (self.scale[...] + self.offset)
+    def __call__(self, x: jax.Array, condition: jax.Array | None = None) -> tuple[jax.Array, jax.Array | float]:
+        """`[B, ..., width]` and `[B, 1, width]` to the same shape, and the gate of the branch that it feeds."""
+        x *= jax.lax.rsqrt((x * x).mean(-1, keepdims=True) + self.epsilon)
+        if self.scale is not None:
+            return x * (self.scale[...] + self.offset), 1.0
+        assert self.modulation is not None
+        assert condition is not None
+        scale, shift, gate = jnp.split(self.modulation(condition).astype(jnp.float32), 3, axis=-1)
+        return x * (1 + scale) + shift, gate
+
+
+class View(NamedTuple):
+    """Where N tokens stand, and which of K keys they see. The last N keys are their own."""
+
+    turns: Turns
+    visible: np.ndarray  # [N, K]
+    valid: jax.Array  # [B, K]
 
 
 class Layer(nnx.Module):
-    """Attention comes between `project` and `finish`, so that layers of several widths can share it."""
+    """Layers of several widths can share attention, if their heads agree."""
 
-    def __init__(self, config: LanguageConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: LanguageConfig, adaptive: bool = False, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         linear = partial(DecodingDense, use_bias=False, dtype=dtype, rngs=rngs)
         width, hidden, self.size = config.hidden_size, config.intermediate_size, config.head_size
         queries, keys = config.num_attention_heads * self.size, config.key_heads * self.size
-        self.attention_norm, self.mlp_norm = RmsNorm(config), RmsNorm(config)
+        self.attention_norm, self.mlp_norm = (RmsNorm(config, adaptive, dtype=dtype, rngs=rngs) for _ in range(2))
         self.query, self.key, self.value = (linear(width, outputs) for outputs in (queries, keys, keys))
         self.gate, self.up, self.down = linear(width, hidden), linear(width, hidden), linear(hidden, width)
         self.out, self.activation = linear(queries, width), ACTIVATIONS[config.hidden_act]
 
-    def project(self, x: jax.Array, turns: Turns) -> tuple[jax.Array, Memory]:
+    def project(self, x: jax.Array, turns: Turns, condition: jax.Array | None = None) -> tuple[jax.Array, Memory]:
         """`[B, N, width]` to scaled queries `[B, N, heads, size]`, and keys and values, which may have fewer heads."""
 
         def split(y: jax.Array) -> jax.Array:
@@ -54,16 +72,31 @@ class Layer(nnx.Module):
             y = y.reshape(*y.shape[:2], -1, self.size)
             return sharding.constrain(y, sharding.ROWS, None, sharding.TENSOR if divisible else None)
 
-        y = self.attention_norm(sharding.constrain(x, sharding.ROWS))
+        y, _ = self.attention_norm(sharding.constrain(x, sharding.ROWS), condition)
         query, key, value = map(split, (self.query(y), *side_by_side(y, self.key, self.value)))
         return rotated(query * self.size**-0.5, turns), (rotated(key, turns), value)
 
-    def finish(self, x: jax.Array, mixed: jax.Array) -> jax.Array:
+    def finish(self, x: jax.Array, mixed: jax.Array, condition: jax.Array | None = None) -> jax.Array:
         """The output `[B, N, width]`, from the input and from what attention gave its queries."""
-        x += self.out(mixed.reshape(*x.shape[:2], -1))
-        gate, up = side_by_side(self.mlp_norm(x), self.gate, self.up)
+        x += self.attention_norm(x, condition)[1] * self.out(mixed.reshape(*x.shape[:2], -1))
+        y, opening = self.mlp_norm(x, condition)
+        gate, up = side_by_side(y, self.gate, self.up)
         hidden = sharding.constrain(self.activation(gate) * up, sharding.ROWS, None, sharding.TENSOR)
-        return sharding.constrain(x + self.down(hidden), sharding.ROWS)
+        return sharding.constrain(x + opening * self.down(hidden), sharding.ROWS)
+
+    def __call__(
+        self,
+        x: jax.Array,
+        view: View,
+        outputs: slice = slice(None),
+        earlier: Memory | None = None,
+        condition: jax.Array | None = None,
+    ) -> tuple[jax.Array, Memory]:
+        """What `[B, N, width]` become at `outputs`, and their own keys and values, which come after any `earlier`."""
+        query, own = self.project(x, view.turns, condition)
+        keys, values = (jnp.concatenate(pair, 1) for pair in zip(earlier, own, strict=True)) if earlier else own
+        mixed = attention(query[:, outputs], keys, values, view.visible[outputs], view.valid)
+        return self.finish(x[:, outputs], mixed, condition), own
 
 
 def positions(tokens: Tokens) -> jax.Array:
@@ -93,13 +126,13 @@ class LanguageModel(Tower):
         self.words = nnx.Embed(config.vocab_size, width, rngs=rngs)
         self.gain = width**0.5 if config.model_type == "gemma" else 1.0
         self.layers = nnx.List([Layer(config, dtype=dtype, rngs=rngs) for _ in range(config.num_hidden_layers)])
-        self.norm, self.stacking = RmsNorm(config), Stacking()
+        self.norm, self.stacking = RmsNorm(config, dtype=dtype, rngs=rngs), Stacking()
         self.head = None if tied else DecodingDense(width, config.vocab_size, use_bias=False, dtype=dtype, rngs=rngs)
         self.size, self.base = config.head_size, config.rope_theta
 
     @property
     def stacked(self) -> list[Layer]:
-        return list(self.layers)
+        return list(self.layers)[:-1]
 
     def embed(self, ids: jax.Array) -> jax.Array:
         """`[...]` to `[..., width]`."""
@@ -113,19 +146,18 @@ class LanguageModel(Tower):
         rows = one_row(x.ravel(), table, 1) if suits(x, table) else product("ni,oi->no", rows, table, self.dtype)
         return rows.reshape(*x.shape[:-1], -1).astype(jnp.float32)
 
-    def __call__(self, tokens: Tokens) -> jax.Array:
-        """The outputs `[B, N, width]`."""
-        turns, visible = turns_at(positions(tokens), self.size, self.base), tokens.visibility()
+    def view(self, tokens: Tokens) -> View:
+        return View(turns_at(positions(tokens), self.size, self.base), tokens.visibility(), tokens.valid)
 
-        def apply(layer: Layer, x: jax.Array) -> jax.Array:
-            query, memory = layer.project(x, turns)
-            return layer.finish(x, attention(query, *memory, visible, tokens.valid))
-
-        return self.norm(self.stacking.run(self.stacked, apply, tokens.embeddings.astype(jnp.float32)))
+    def __call__(self, tokens: Tokens, outputs: slice = slice(None)) -> jax.Array:
+        """The outputs `[B, n, width]` at these positions. The last layer computes nothing for the others."""
+        view, x = self.view(tokens), tokens.embeddings.astype(jnp.float32)
+        x = self.stacking.run(self.stacked, lambda layer, x: layer(x, view)[0], x)
+        return self.norm(self.layers[-1](x, view, outputs)[0])[0]
 
     def begin(self, tokens: Tokens, room: int) -> tuple[jax.Array, Cache]:
         """The output `[B, width]` at each row's last valid token, and a cache with `room` for more of its branch."""
-        turns, visible = turns_at(positions(tokens), self.size, self.base), tokens.visibility()
+        turns, visible, _ = self.view(tokens)
         x, memories, kept = tokens.embeddings.astype(jnp.float32), [], tokens.valid & visible[-1]
         last = np.arange(len(x))[:, None], (kept * np.arange(x.shape[1])).argmax(1, keepdims=True)
         for layer in self.layers:
@@ -134,7 +166,7 @@ class LanguageModel(Tower):
                 x, query, visible = x[last], query[last], visible[-1:]
             x = layer.finish(x, attention(query, *memory, visible, tokens.valid))
             memories.append(memory)
-        return self.norm(x[:, 0]), Cache.of(memories, kept, room)
+        return self.norm(x[:, 0])[0], Cache.of(memories, kept, room)
 
     def extend(self, x: jax.Array, cache: Cache) -> tuple[jax.Array, Cache]:
         """The output `[B, width]` for one more embedding `[B, width]`. It is not numbers if the cache is full."""
@@ -145,4 +177,4 @@ class LanguageModel(Tower):
             memories.append(cache.written(number, new))
             x = layer.finish(x, attention(query, *memories[-1], np.ones((1, valid.shape[1]), bool), valid))
         x = jnp.where(cache.filled < valid.shape[1], x[:, 0], jnp.nan)
-        return self.norm(x), Cache(memories, valid, cache.filled + 1)
+        return self.norm(x)[0], Cache(memories, valid, cache.filled + 1)

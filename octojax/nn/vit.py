@@ -13,6 +13,7 @@ from octojax.nn.backbone_config import VisionConfig
 from octojax.nn.convolution import downsample
 from octojax.nn.dropout import Dropout
 from octojax.nn.multihead import FeedForward, MultiHead
+from octojax.nn.products import Dense
 from octojax.nn.stacking import Stack
 from octojax.nn.towers import ACTIVATIONS, Tower, imagenet_colours
 
@@ -66,19 +67,24 @@ class _Patches(nnx.Module):
 
 
 class _Layer(nnx.Module):
-    def __init__(self, config: VisionConfig, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: VisionConfig, condition: int, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         width, gains = config.hidden_size, config.model_type != "siglip"
         self.attention = MultiHead(width, config.num_attention_heads, dtype=dtype, rngs=rngs)
         self.mlp = FeedForward(width, config.intermediate_size, ACTIVATIONS[config.hidden_act], dtype=dtype, rngs=rngs)
         self.attention_norm, self.mlp_norm = _norm(config, rngs), _norm(config, rngs)
         self.attention_gain, self.mlp_gain = (nnx.Param(jnp.ones(width)) if gains else None for _ in range(2))
+        zeros = nnx.initializers.zeros
+        self.film = Dense(condition, 2 * width, kernel_init=zeros, dtype=dtype, rngs=rngs) if condition else None
 
-    def __call__(self, x: jax.Array, drop: Dropout) -> jax.Array:
+    def __call__(self, x: jax.Array, drop: Dropout, condition: jax.Array | None) -> jax.Array:
         def scaled(y: jax.Array, gain: nnx.Param | None) -> jax.Array:
             return y if gain is None else y * gain[...]
 
         y = self.attention_norm(x)
         x += scaled(self.attention(y, y, y, jnp.ones(x.shape[:2], bool), drop), self.attention_gain)
+        if self.film is not None and condition is not None:
+            gain, offset = jnp.split(self.film(condition)[:, None], 2, axis=-1)
+            x += x * gain + offset
         return x + scaled(self.mlp(self.mlp_norm(x), drop), self.mlp_gain)
 
 
@@ -87,11 +93,15 @@ def _norm(config: VisionConfig, rngs: nnx.Rngs) -> nnx.LayerNorm:
 
 
 class VisionTower(Tower):
-    """Holds no layer past the one whose output it gives, and not SigLIP's pooling head."""
+    """Holds no layer past the one whose output it gives, and not SigLIP's pooling head.
 
+    With a `condition` of that width, each layer gains FiLM (Perez et al., 2018), which starts as the identity.
+    """
+
+    additions = ("film",)
     hub_names = {rf"(?:model\.)?(?:vision_tower\.)?(?:vision_model\.)?{key}": ours for key, ours in _NAMES.items()}
 
-    def __init__(self, config: VisionConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: VisionConfig, condition: int = 0, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         def learned(*shape: int) -> nnx.Param:
             return nnx.Param(0.02 * jax.random.normal(rngs.params(), (*shape, config.hidden_size)))
 
@@ -100,7 +110,7 @@ class VisionTower(Tower):
         self.positions = learned(1, 1 + self.side**2) if dino else learned(self.side**2)
         self.class_token = learned(1, 1) if dino else None
         self.registers = learned(1, config.num_register_tokens) if config.num_register_tokens else None
-        self.stack = Stack([_Layer(config, dtype, rngs) for _ in range(config.depth)])
+        self.stack = Stack([_Layer(config, condition, dtype, rngs) for _ in range(config.depth)])
         self.norm = _norm(config, rngs) if config.output_layer is None else None
         later = (f"stack/layers/{layer}/" for layer in range(config.depth, config.num_hidden_layers))
         self.omissions = () if self.norm else ("norm/", *later)
@@ -114,7 +124,7 @@ class VisionTower(Tower):
         down, across = map(partial(_bicubic, self.side), (rows, columns))
         return jnp.einsum("ya,xb,abw->yxw", down, across, grid, precision="highest")
 
-    def __call__(self, frames: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def __call__(self, frames: jax.Array, condition: jax.Array | None = None) -> tuple[jax.Array, jax.Array]:
         """uint8 RGB `[B, H, W, 3]` to patches `[B, rows, columns, width]` and the other tokens `[B, N, width]`.
 
         Those are DINOv2's class token and then its registers.
@@ -129,6 +139,7 @@ class VisionTower(Tower):
         first = [] if self.class_token is None else [self.class_token[...] + self.positions[:, :1]]
         first += [] if self.registers is None else [self.registers[...]]
         patches = grid.reshape(len(grid), -1, grid.shape[-1])
-        x = self.stack(jnp.concatenate([*(y.repeat(len(grid), 0) for y in first), patches], 1), Dropout(0, None))
+        x = jnp.concatenate([*(y.repeat(len(grid), 0) for y in first), patches], 1)
+        x = self.stack(x, Dropout(0, None), condition)
         others, patches = jnp.split(self.norm(x) if self.norm else x, [x.shape[1] - patches.shape[1]], axis=1)
         return patches.reshape(grid.shape), others

@@ -40,6 +40,13 @@ def place(text: jax.Array, slots: jax.Array, embeddings: jax.Array) -> jax.Array
     return jnp.where(slots[..., None], taken, text)
 
 
+def _rescaled(frames: jax.Array, old: int, new: int) -> jax.Array:
+    if old == new:
+        return frames
+    shape = len(frames), *(size // old * new for size in frames.shape[1:3]), 3
+    return jax.image.resize(frames, shape, "linear").round().astype(jnp.uint8)
+
+
 class Projector(Tower):
     hub_names = {
         rf"{theirs}\.{name}": f"{ours}/{part}"
@@ -68,17 +75,23 @@ class Projector(Tower):
 
 
 class Vlm(nnx.Module):
-    def __init__(self, config: VlmConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        self.vision = nnx.List([VisionTower(tower, dtype=dtype, rngs=rngs) for tower in config.vision])
+    def __init__(self, config: VlmConfig, film: bool = False, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        condition = config.language.hidden_size * film
+        self.vision = nnx.List([VisionTower(tower, condition, dtype=dtype, rngs=rngs) for tower in config.vision])
         self.projector = Projector(config, dtype=dtype, rngs=rngs)
         self.decoder = LanguageModel(config.language, dtype=dtype, rngs=rngs)
         self.image_token, self.prefix_lm = config.image_token, config.prefix_lm
 
-    def see(self, frames: jax.Array) -> jax.Array:
-        """uint8 RGB `[B, images, H, W, 3]` to the embeddings `[B, M, width]` of one image after another."""
+    def see(self, frames: jax.Array, condition: jax.Array | None = None) -> jax.Array:
+        """uint8 RGB `[B, images, H, W, 3]` to the embeddings `[B, M, width]` of one image after another.
+
+        `condition` `[B, width]` is for FiLM. Each tower gets frames of the size that gives it the last one's patches.
+        """
         if frames.ndim != 5:
             raise OctojaxError(f"Frames must be [B, images, H, W, 3], and these are {list(frames.shape)}.")
-        patches = [tower(frames.reshape(-1, *frames.shape[2:]))[0] for tower in self.vision]
+        flat, side = frames.reshape(-1, *frames.shape[2:]), self.vision[-1].patches.side
+        condition = None if condition is None else condition.repeat(frames.shape[1], 0)
+        patches = [tower(_rescaled(flat, side, tower.patches.side), condition)[0] for tower in self.vision]
         embeddings = self.projector(jnp.concatenate(patches, -1))
         return embeddings.reshape(len(frames), -1, embeddings.shape[-1])
 

@@ -63,6 +63,15 @@ class Blueprint(Generic[_Module]):
     def parameters(self) -> int:
         return sum(self.shapes[name].size for name in self._counted)
 
+    @property
+    def pretrained(self) -> list[str]:
+        """The weights that its towers load."""
+        return [
+            start + name
+            for start, tower in self._towers.items()
+            for name in tower.loads(name.removeprefix(start) for name in self.shapes if name.startswith(start))
+        ]
+
     def towers(self, needed: Collection[str], mesh: Mesh | None = None, *, narrow: bool = False) -> Weights:
         """The pretrained weights of each tower that holds any of the `needed` ones.
 

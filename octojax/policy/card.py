@@ -51,6 +51,7 @@ def _observations(description: Description, body: Embodiment) -> list[tuple[str,
         area = description.augmentation[slot].centre_box()[2] ** 2
         seen = f"the central {area:.0%} is" if area < 1 else "it is"
         wanted = f"uint8 {camera.colour.upper()}, height x width x 3, of any size: {seen} resized to {height} x {width}"
+        wanted += ", between black bars" * description.augmentation[slot].letterbox
         wanted += ". Bottom row first" * camera.upside_down + ". None if absent" * camera.optional
         rows.append((observation_key(camera.field), wanted))
     for depth in (spec.depths[name] for name in body.depths.values()):
@@ -93,13 +94,14 @@ def _usage(description: Description, scene: Scene) -> str:
     values |= {body.spec.depths[name].field: f"np.ones({layout.depths[slot]})" for slot, name in body.depths.items()}
     values |= {field: f"np.array({scene.state[field]})" for field in body.state_fields}
     task = [f"instruction={scene.instruction!r}"] if scene.instruction else ["goal=observation"] * scene.goal
+    call = "chunk = policy.predict" if description.model.acts else "subtask = policy.subtask"
     lines = [
         "import numpy as np\nimport octojax\n",
         'policy = octojax.load(".")  # this folder',
         "observation = {  # stand-ins for the robot's readings",
         *(f"    {observation_key(field)!r}: {value}," for field, value in values.items()),
         "}",
-        f"chunk = policy.predict({', '.join(['observation', *task, f'robot={scene.robot!r}'])})",
+        f"{call}({', '.join(['observation', *task, f'robot={scene.robot!r}'])})",
     ]
     return "\n".join(["```python", *lines, "```"])
 
@@ -110,6 +112,12 @@ def _abilities(description: Description) -> list[str]:
         lines.append("In a history, each earlier observation also holds the command that followed it, under `action`.")
     if layout.trajectory and (steps := layout.trajectory.demonstration):
         lines.append(f"`predict(..., demonstration=steps)` shows it the last {steps} of such steps from the same task.")
+    if not description.model.acts:
+        lines.append(
+            "It gives no actions itself: `octojax.load(CONTROLLER, planner=THIS)` has it lead a policy that does."
+        )
+    elif any(body.subtasks for body in description.robots.values()):
+        lines.append("It first writes a subtask, which `policy.subtask` returns and `predict(..., subtask=)` replaces.")
     if description.texts:
         lines.append(f"`policy.generate(image, question)` writes up to {layout.answer_length} tokens of text.")
     return lines

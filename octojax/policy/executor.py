@@ -9,6 +9,7 @@ import numpy as np
 
 from octojax.errors import OctojaxError
 from octojax.execution import Kind
+from octojax.policy.agenda import Agenda
 from octojax.policy.ensemble import blend, ensemble_weights
 from octojax.policy.inputs import RawObservation, Steps
 from octojax.policy.past import ACTION, executed
@@ -48,9 +49,14 @@ class Executor:
         **settings: Any,
     ) -> None:
         self.policy, self.robot = policy, policy.choose(robot)
+        policy.require_actions()
         self.execution = execution = policy.description.execution.changed(kind, **settings)
         self._spec, self._layout = policy.robots[self.robot].spec, policy.description.layout
         execution.check(self._layout.horizon, policy.description.model.guidable)
+        self._planner = policy.planner(self.robot)
+        if execution.plan_every and not self._planner:
+            raise OctojaxError("plan_every is for a policy that writes subtasks, or that has a planner.")
+        self._agenda: Agenda | None = None
         self._pauses = execution.delay > execution.overlap
         for name, part in self._spec.action.items():
             if self._pauses and not part.can_hold_still:
@@ -83,7 +89,21 @@ class Executor:
         self._history: deque[RawObservation] = deque(maxlen=self._layout.history)
         self._plans: list[_Plan] = []
         self._grippers_open: dict[str, bool] = {}
+        self._agenda = Agenda(self.execution.plan_every or self._planner.every) if self._planner else None
+        self._override: str | None = None
         self._step, self._next_request, self.late = 0, 0, 0
+
+    @property
+    def subtask(self) -> str | None:
+        """That of the latest prediction, if the policy plans."""
+        return self._agenda.current if self._agenda else None
+
+    def override(self, subtask: str | None) -> None:
+        """From the next prediction on, this subtask takes the place of the planner's. None hands back to it."""
+        self._current()
+        if subtask:
+            self.policy.check_subtask(self._instruction, subtask, self.robot)
+        self._override = subtask
 
     def act(self, observation: RawObservation) -> Chunk:
         """The action `[width]` for this step, in the robot's own units and within its limits."""
@@ -101,6 +121,7 @@ class Executor:
         due = step + self.execution.delay if step else 0  # nothing moves before the first chunk
         start = step if self.execution.overlap else due
         request = Request(list(self._history), self._instruction, self._goal, seed, guide, self._demonstration)
+        request = request._replace(subtask=self._override, agenda=self._agenda, step=step)
         self._plans.append(_Plan(start, due, self._submit(request)))
         self._next_request = start + self.execution.stride
 

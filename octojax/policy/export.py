@@ -92,9 +92,8 @@ def _write(out: Path, description: Description, weights: Weights, encoder: Froze
     description = description.model_copy(update={"exported": True})
     recorded, sample_arrays = samples.record(Policy(description, weights, encoder, "float32"))
     documents = {"description": description.model_dump(mode="json"), samples.DOCUMENT: recorded.model_dump(mode="json")}
-    arrays = {"weights": weights, samples.ARRAYS: sample_arrays} | (
-        {"text_encoder": encoder.weights} if encoder else {}
-    )
+    items = {"weights": weights, samples.ARRAYS: sample_arrays, "text_encoder": encoder.weights if encoder else {}}
+    arrays = {name: item for name, item in items.items() if item}
     card = model_card(out.name, description, description.blueprint("float32").parameters, recorded.samples[0].scene)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".unfinished-export-", dir=out.parent) as scratch:

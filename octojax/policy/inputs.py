@@ -1,7 +1,8 @@
 """Checks a robot's raw observations, and turns them into the tensors that the model was trained on."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from octojax.checkpoint.description import Description
 from octojax.codecs import images, lanczos
 from octojax.codecs.embodiment import Embodiment
+from octojax.codecs.script import Turn
 from octojax.codecs.text import TextCodec
 from octojax.data.dataset import flatten
 from octojax.errors import OctojaxError, nearest
@@ -43,11 +45,13 @@ def warn_of_unknown_words(text: TextCodec, words: str) -> None:
         warnings.warn(f"This policy does not know these words: {', '.join(unknown)}.", stacklevel=3)
 
 
-def write_words(task: Task, row: int, text: TextCodec, words: str, what: str = "instruction") -> None:
+def write_words(task: Task, row: int, text: TextCodec, words: str | Turn, what: str = "instruction") -> None:
     (task.tokens[row],), (count,) = text.encode([words], length := task.tokens.shape[1])
     if count > length:
         raise OctojaxError(f"The {what} has {count} tokens, and this policy reads {length}. Shorten it.")
-    warn_of_unknown_words(text, words)
+    warn_of_unknown_words(
+        text, words if isinstance(words, str) else f"{words.instruction} {words.question} {words.subtask}"
+    )
     task.token_mask[row, :count] = True
 
 
@@ -57,7 +61,10 @@ class InputWriter:
     def __init__(self, description: Description, body: Embodiment, text: TextCodec) -> None:
         self._layout, self._body, self._text = description.layout, body, text
         self._boxes = {name: augmentation.centre_box() for name, augmentation in description.augmentation.items()}
-        self._prepare = lanczos.prepare if description.lanczos else images.prepare
+        self._prepare: dict[str, Callable[..., None]] = {
+            name: lanczos.prepare if description.lanczos else partial(images.prepare, letterbox=framing.letterbox)
+            for name, framing in description.augmentation.items()
+        }
 
     def write_history(self, batch: Batch, row: int, history: Steps, demonstration: Steps | None = None) -> None:
         """`history` runs from oldest to newest. If it is shorter than the model's, the steps before it are masked.
@@ -121,8 +128,15 @@ class InputWriter:
         states = [self._state(observation, self._body.spec.anchors) for observation in observations]
         return {name: np.stack([state[name] for state in states]) for name in self._body.spec.anchors}
 
-    def write_task(self, batch: Batch, row: int, instruction: str | None, goal: RawObservation | None) -> None:
+    def write_task(
+        self, batch: Batch, row: int, instruction: str | None, goal: RawObservation | None, subtask: str | None = None
+    ) -> None:
+        """A policy that learned no subtasks is told one as its instruction."""
         body, task, instruction = self._body, batch.task, (instruction or "").strip()
+        if subtask and body.subtasks and goal is None:
+            write_words(task, row, self._text, Turn(instruction, subtask=subtask), "subtask")
+            return
+        instruction = (subtask or instruction).strip()
         options = [name for name, known in (("an instruction", body.language), ("a goal", body.goals)) if known]
         if (instruction and not body.language) or (goal is not None and not body.goals):
             given = "instructions" if instruction and not body.language else "goal images"
@@ -150,7 +164,7 @@ class InputWriter:
         camera = self._body.spec.cameras[self._body.cameras[slot]]
         if (pixels := self._pixels(observation, slot)) is None:
             return False
-        self._prepare(camera.upright(pixels), out, self._boxes[slot], camera.colour == "bgr")
+        self._prepare[slot](camera.upright(pixels), out, self._boxes[slot], camera.colour == "bgr")
         return True
 
     def _depth(self, observation: RawObservation, slot: str) -> np.ndarray:

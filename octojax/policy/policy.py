@@ -1,9 +1,10 @@
 """A trained model with its preprocessing, codecs and statistics."""
 
+import copy
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,13 +12,14 @@ import numpy as np
 from octojax.checkpoint.description import Description
 from octojax.codecs.embodiment import Embodiment
 from octojax.codecs.normalizer import ACTION_RANGE
-from octojax.codecs.text import TextCodec
 from octojax.errors import OctojaxError, suggest
 from octojax.execution import UNGUIDABLE
 from octojax.models.base import Model
 from octojax.nn.text_encoder import FrozenEncoder
 from octojax.nn.weights import Blueprint, Weights
+from octojax.policy.agenda import Agenda
 from octojax.policy.inputs import InputWriter, RawObservation, Steps
+from octojax.policy.planning import Planner
 from octojax.policy.writing import Author
 from octojax.robot import relative
 from octojax.robot.spec import GrippersOpen
@@ -26,6 +28,7 @@ from octojax.types import Array, Batch, Guide, Observation, Task
 
 History = RawObservation | Sequence[RawObservation]
 Chunk = np.ndarray | dict[str, np.ndarray]
+_NO_SUBTASKS = "This policy learned no subtasks for this robot, and has no planner. Give it an instruction."
 
 
 class Request(NamedTuple):
@@ -36,6 +39,11 @@ class Request(NamedTuple):
     guide: Guide | None = None
     """Model-space actions `[H, a]` to agree with, and their weights `[H]`."""
     demonstration: Steps | None = None
+    subtask: str | None = None
+    """Takes the place of the planner's."""
+    agenda: Agenda | None = None
+    """The episode's, which is brought up to date for this `step`."""
+    step: int = 0
 
 
 def sampler(blueprint: Blueprint[Model], weights: Weights) -> Callable[..., jax.Array]:
@@ -55,6 +63,14 @@ def _listed(history: History) -> Sequence[RawObservation]:
     return [history] if isinstance(history, Mapping) else history
 
 
+def _columns(observations: Sequence[History], *others: Sequence[Any] | None) -> list[Sequence[Any]]:
+    """Lists of one length. One that is None stands for a None in each row."""
+    lists = [[None] * len(observations) if values is None else values for values in others]
+    if not len(observations) or any(isinstance(values, str) or len(values) != len(observations) for values in lists):
+        raise OctojaxError("Give one or more observations, and a list with an instruction or goal for each.")
+    return [observations, *lists]
+
+
 def _require_finite(*arrays: np.ndarray) -> None:
     if not all(np.isfinite(values).all() for values in arrays):
         raise OctojaxError("The model's output is not a valid action, so there is none to take.")
@@ -69,13 +85,67 @@ class Policy:
         precision: Precision = "auto",
     ) -> None:
         self.description, self._text_encoder = description, text_encoder
-        text = TextCodec(description.tokenizer)
+        text = description.text()
         self._writers = {name: InputWriter(description, body, text) for name, body in description.robots.items()}
         bodies, blueprint = list(description.robots.values()), description.blueprint(precision)
-        self._calls, self._several = 0, any(body != bodies[0] for body in bodies)
+        self._calls, self._several, self._needs_planner = 0, any(body != bodies[0] for body in bodies), False
         weights = blueprint.for_inference(weights)
         self._sample = sampler(blueprint, weights)
-        self.author = Author(description, text, blueprint, weights) if description.texts else None
+        self.author = Author(description, text, blueprint, weights) if description.layout.answer_length else None
+        self._planners = {
+            name: Planner(self.author, name, self._writers[name])
+            for name, body in description.robots.items()
+            if self.author and body.subtasks
+        }
+
+    def with_planner(self, planner: "Policy") -> "Policy":
+        """This policy, told what to do one subtask at a time by another. The two match robots by their specs' names."""
+        known = {planner.robots[name].spec.name: one for name, one in planner._planners.items()}
+        led = copy.copy(self)
+        led._planners = {
+            name: known[body.spec.name]
+            for name, body in self.robots.items()
+            if body.language and body.spec.name in known
+        }
+        if not led._planners:
+            told = {body.spec.name for body in self.robots.values() if body.language}
+            raise OctojaxError(
+                f"The planner writes subtasks for {', '.join(known) or 'no robot'}, and the policy takes instructions "
+                f"for {', '.join(sorted(told)) or 'none'}."
+            )
+        led._needs_planner = True
+        return led
+
+    def planner(self, robot: str | None = None) -> Planner | None:
+        """What writes this robot's subtasks, if anything does."""
+        if (robot := self.choose(robot)) not in self._planners and self._needs_planner:
+            raise OctojaxError(f"The planner has no subtasks for {robot}, only for {', '.join(self._planners)}.")
+        return self._planners.get(robot)
+
+    def subtask(
+        self, observation: History, instruction: str, earlier: Sequence[str] = (), *, robot: str | None = None
+    ) -> str:
+        """The next step toward the instruction, in words. `earlier` holds the episode's subtasks so far."""
+        if not (planner := self.planner(robot)):
+            raise OctojaxError(_NO_SUBTASKS)
+        return planner([_listed(observation)], [instruction], [[earlier] if isinstance(earlier, str) else earlier])[0]
+
+    def subtasks(self, requests: Sequence[Request], robot: str | None = None, rows: int = 0) -> list[str | None]:
+        """The one that each request is to act on. The planner is asked for those that are due and not given."""
+        given = [(request.subtask or "").strip() or None for request in requests]
+        if not (planner := self.planner(robot)):
+            if any(given):
+                raise OctojaxError(_NO_SUBTASKS)
+            return given
+        agendas = [request.agenda or Agenda(1) for request in requests]
+        due = [n for n, request in enumerate(requests) if not given[n] and agendas[n].is_due(request.step)]
+        asked = [(requests[n].history, requests[n].instruction, agendas[n].subtasks) for n in due]
+        histories, instructions, earlier = zip(*asked, strict=True) if due else ((), (), ())
+        written = dict(zip(due, planner(histories, instructions, earlier, rows) if due else (), strict=True))
+        for n, request in enumerate(requests):
+            if subtask := given[n] or written.get(n):
+                agendas[n].note(subtask, request.step, planned=n in written)
+        return [agenda.current for agenda in agendas]
 
     @property
     def robots(self) -> dict[str, Embodiment]:
@@ -92,6 +162,7 @@ class Policy:
         *,
         goal: RawObservation | None = None,
         demonstration: Steps | None = None,
+        subtask: str | None = None,
         robot: str | None = None,
         seed: int | None = None,
         grippers_open: GrippersOpen | None = None,
@@ -105,6 +176,7 @@ class Policy:
             instruction: what to do, in words.
             goal: the cameras' view of the finished task.
             demonstration: steps of the same task, each with its `action`, for a policy that was trained with them.
+            subtask: for a policy that plans, the step to carry out. By default it writes one for this call alone.
             robot: needed when the policy was trained on several.
             seed: fixes the noise of a head that samples. By default, the count of earlier calls.
             grippers_open: for grippers that take relative commands, whether each was last told to open. Without
@@ -118,6 +190,7 @@ class Policy:
             [instruction],
             goals=[goal],
             demonstrations=[demonstration],
+            subtasks=[subtask],
             robot=robot,
             seed=seed,
             grippers_open=grippers_open,
@@ -131,12 +204,15 @@ class Policy:
         *,
         goals: Sequence[RawObservation | None] | None = None,
         demonstrations: Sequence[Steps | None] | None = None,
+        subtasks: Sequence[str | None] | None = None,
         robot: str | None = None,
         seed: int | None = None,
         grippers_open: GrippersOpen | None = None,
     ) -> Chunk:
         """`predict` for B episodes of one robot at once, giving `[B, H, width]`."""
-        batch = self.prepare(observations, instructions, goals, robot := self.choose(robot), demonstrations)
+        robot, told = self.choose(robot), zip(*_columns(observations, instructions, subtasks), strict=True)
+        subtasks = self.subtasks([Request(_listed(x), words, None, 0, subtask=step) for x, words, step in told], robot)
+        batch = self.prepare(observations, instructions, goals, robot, demonstrations, subtasks)
         seed, self._calls = self._calls if seed is None else seed, self._calls + 1
         return self.commands(self._plan(batch, observations, robot, seed), robot, grippers_open)
 
@@ -152,7 +228,7 @@ class Policy:
         starts: Sequence[str] | None = None,
     ) -> list[str]:
         """`generate` for B examples at once."""
-        if self.author is None:
+        if self.author is None or not self.description.texts:
             raise OctojaxError("This policy was not trained on any text, so it writes none.")
         lists = [[""] * len(images) if texts is None else texts for texts in (questions, starts)]
         if not len(images) or any(isinstance(texts, str) or len(texts) != len(images) for texts in lists):
@@ -166,8 +242,9 @@ class Policy:
 
         The model is given at least `rows` rows, so that batches of several sizes can share one compiled program.
         """
-        histories, instructions, goals, seeds, guides, demonstrations = zip(*requests, strict=True)
-        batch = self.prepare(histories, instructions, goals, robot := self.choose(robot), demonstrations)
+        histories, instructions, goals, seeds, guides, demonstrations, *_ = zip(*requests, strict=True)
+        subtasks = self.subtasks(requests, robot := self.choose(robot), rows)
+        batch = self.prepare(histories, instructions, goals, robot, demonstrations, subtasks)
         guide = Guide(*map(np.stack, zip(*guides, strict=True))) if any(guides) else None
         return self._plan(batch, histories, robot, np.array(seeds, np.uint32), guide, rows)
 
@@ -183,6 +260,7 @@ class Policy:
         self, observation: Observation, task: Task, mask: np.ndarray, seed: Array, guide: Guide | None = None
     ) -> np.ndarray:
         """Normalized chunks `[B, H, A]` from prepared tensors. `mask` `[B, A]` marks each row's robot's columns."""
+        self.require_actions()
         if guide and not self.description.model.guidable:
             raise OctojaxError(UNGUIDABLE)
         task = self._text_encoder(task) if self._text_encoder else task
@@ -211,15 +289,32 @@ class Policy:
 
     def checked(self, observation: RawObservation, robot: str | None = None) -> RawObservation:
         """A copy of the fields that the policy reads. It raises what `predict` would."""
-        return self._writers[self.choose(robot)].checked(observation)
+        theirs = planner.writer.checked(observation) if (planner := self.planner(robot)) else {}
+        return {**theirs, **self._writers[self.choose(robot)].checked(observation)}
+
+    def require_actions(self) -> None:
+        if not self.description.model.acts:
+            raise OctojaxError(
+                "This is a planner, which gives subtasks and no actions. Name it with --planner, or planner=, beside "
+                "a policy that takes instructions."
+            )
 
     def checked_task(
         self, instruction: str | None, goal: RawObservation | None, robot: str | None = None
     ) -> RawObservation | None:
         """A copy of the goal, if there is one. It raises what `predict` would."""
         writer = self._writers[self.choose(robot)]
-        writer.write_task(self.description.layout.blank(1), 0, instruction, goal)
+        if planner := self.planner(robot):
+            planner.check(instruction)
+        else:
+            writer.write_task(self.description.layout.blank(1), 0, instruction, goal)
         return None if goal is None else writer.checked(goal, state=False)
+
+    def check_subtask(self, instruction: str | None, subtask: str, robot: str | None = None) -> None:
+        """Raises what `predict` would."""
+        if not self.planner(robot):
+            raise OctojaxError(_NO_SUBTASKS)
+        self._writers[self.choose(robot)].write_task(self.description.layout.blank(1), 0, instruction, None, subtask)
 
     def checked_demonstration(self, steps: Steps | None, robot: str | None = None) -> Steps | None:
         """A copy of what the policy reads of it. It raises what `predict` would."""
@@ -232,18 +327,14 @@ class Policy:
         goals: Sequence[RawObservation | None] | None = None,
         robot: str | None = None,
         demonstrations: Sequence[Steps | None] | None = None,
+        subtasks: Sequence[str | None] | None = None,
     ) -> Batch:
         """Exactly what the model is shown for these inputs."""
-        size, writer = len(observations), self._writers[self.choose(robot)]
-        instructions = [None] * size if instructions is None else instructions
-        goals = [None] * size if goals is None else goals
-        shown = [None] * size if demonstrations is None else demonstrations
-        if isinstance(instructions, str) or not size == len(instructions) == len(goals) == len(shown) > 0:
-            raise OctojaxError("Give one or more observations, and a list with an instruction or goal for each.")
-        batch = self.description.layout.blank(size)
-        for row, history in enumerate(observations):
-            writer.write_history(batch, row, _listed(history), shown[row])
-            writer.write_task(batch, row, instructions[row], goals[row])
+        rows = zip(*_columns(observations, demonstrations, instructions, goals, subtasks), strict=True)
+        batch, writer = self.description.layout.blank(len(observations)), self._writers[self.choose(robot)]
+        for row, (history, shown, *task) in enumerate(rows):
+            writer.write_history(batch, row, _listed(history), shown)
+            writer.write_task(batch, row, *task)
         return batch
 
     def choose(self, robot: str | None) -> str:

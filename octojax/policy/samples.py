@@ -15,7 +15,6 @@ import numpy as np
 
 from octojax.checkpoint.description import Description
 from octojax.checkpoint.store import Checkpoint
-from octojax.codecs.text import TextCodec
 from octojax.errors import OctojaxError
 from octojax.nn.weights import Weights
 from octojax.policy.policy import Policy
@@ -38,6 +37,8 @@ class Sample(Record):
     """In the robot's units, by field."""
     swept: dict[str, list[list[float]]]
     """The same for a made-up output of moderate values, since the model's own may all lie at the robot's limits."""
+    subtask: str | None = None
+    """What a policy that plans wrote. A planner's samples have nothing else."""
 
 
 class Samples(Record):
@@ -65,6 +66,13 @@ def _name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator=".")
 
 
+def _subtask(policy: Policy, scene: Scene) -> str | None:
+    if not policy.robots[scene.robot].subtasks:
+        return None
+    with warnings.catch_warnings(action="ignore"):  # a made-up scene may get an endless reply
+        return policy.subtask(scene.observations(policy.description)[0], scene.instruction or "", robot=scene.robot)
+
+
 def _predict(policy: Policy, scene: Scene, stand_in: Callable[[Any, Callable[[Any], Any]], Any]) -> dict[str, Any]:
     """The actions by field when `stand_in(inputs, model)` takes the model's place. `policy` is left as it was."""
     watched, sample = copy.copy(policy), policy._sample
@@ -75,7 +83,8 @@ def _predict(policy: Policy, scene: Scene, stand_in: Callable[[Any, Callable[[An
 
     watched._sample = intercept
     history, goal = scene.observations(policy.description)
-    chunk = watched.predict(history, scene.instruction, goal=goal, robot=scene.robot, seed=0)
+    subtask = scene.instruction if policy.robots[scene.robot].subtasks else None
+    chunk = watched.predict(history, scene.instruction, goal=goal, subtask=subtask, robot=scene.robot, seed=0)
     return {field: x.tolist() for field, x in (chunk if isinstance(chunk, dict) else {"action": chunk}).items()}
 
 
@@ -89,19 +98,30 @@ def record(policy: Policy) -> tuple[Samples, Weights]:
 
     description, samples = policy.description, []
     with _exact():
-        for scene in scenes(description, TextCodec(description.tokenizer)):
+        for scene in scenes(description, description.text()):
+            subtask = _subtask(policy, scene)
+            if not description.model.acts:
+                samples.append(Sample(scene=scene, actions={}, swept={}, subtask=subtask))
+                continue
             actions, output = _predict(policy, scene, watch), rows[-1][_OUTPUT]
             rows[-1][_SWEEP] = 0.9 * np.sin(np.arange(1.0, output.size + 1) ** 2).astype("f").reshape(output.shape)
             swept = _predict(policy, scene, lambda *_: rows[-1][_SWEEP])
-            samples.append(Sample(scene=scene, actions=actions, swept=swept))
+            samples.append(Sample(scene=scene, actions=actions, swept=swept, subtask=subtask))
         recorded = Samples(samples=tuple(samples), noise=tuple(_noise()))
-    return recorded, {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+    return recorded, {name: np.concatenate([row[name] for row in rows]) for name in (rows[0] if rows else ())}
 
 
 def _kind(description: Description, scene: Scene) -> tuple[Any, ...]:
     """Scenes of one kind exercise the same parts of the model."""
     body = description.robots[scene.robot]
-    return tuple(body.cameras), tuple(body.depths), bool(body.state.columns), bool(scene.instruction), scene.goal
+    return (
+        tuple(body.cameras),
+        tuple(body.depths),
+        bool(body.state.columns),
+        bool(scene.instruction),
+        scene.goal,
+        body.subtasks,
+    )
 
 
 def _alike(found: np.ndarray, wanted: np.ndarray) -> bool:
@@ -112,8 +132,8 @@ def _alike(found: np.ndarray, wanted: np.ndarray) -> bool:
 
 class _Replay:
     def __init__(self, policy: Policy, checkpoint: Checkpoint) -> None:
-        self.policy, self.path, self.arrays = policy, checkpoint.path, checkpoint.arrays(ARRAYS)
-        self.errors: list[np.ndarray] = []
+        self.policy, self.path, self.errors = policy, checkpoint.path, [np.zeros(0)]
+        self.arrays = checkpoint.arrays(ARRAYS) if policy.description.model.acts else {}
 
     def refuse(self, what: str) -> NoReturn:
         raise OctojaxError(
@@ -123,6 +143,11 @@ class _Replay:
 
     def check(self, row: int, sample: Sample, run_model: bool) -> None:
         robot, recorded = sample.scene.robot, {name: x[row : row + 1] for name, x in self.arrays.items()}
+
+        if run_model and (subtask := _subtask(self.policy, sample.scene)) != sample.subtask:
+            self.refuse(f"it now gives {robot} the subtask {subtask!r}, and gave {sample.subtask!r}")
+        if not self.arrays:
+            return
 
         def compare(path: Any, found: np.ndarray) -> np.ndarray:
             if (wanted := recorded.get(name := _name(path))) is None:

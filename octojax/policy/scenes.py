@@ -33,6 +33,18 @@ class Scene(Record):
     """The size of a raw frame, in quarters of the model's."""
     state: dict[str, list[float]]
 
+    @classmethod
+    def typical(cls, description: Description, robot: str, text: TextCodec | None) -> "Scene":
+        """A full history and task. Without `text` it has no instruction."""
+        body, layout = description.robots[robot], description.layout
+        instruction = (
+            text.example(layout.prompt_length - body.subtasks * layout.answer_length)
+            if text and body.language
+            else None
+        )
+        state = typical_state(body)
+        return cls(robot=robot, instruction=instruction, goal=body.goals, steps=layout.history, zoom=5, state=state)
+
     def observations(self, description: Description) -> tuple[list[dict[str, Any]], dict[str, Any] | None]:
         """The history and the goal, as `predict` takes them."""
         body, layout = description.robots[self.robot], description.layout
@@ -70,8 +82,6 @@ def typical_state(body: Embodiment) -> dict[str, list[float]]:
 def scenes(description: Description, text: TextCodec) -> Iterator[Scene]:
     """A full history and task for each robot. The first also starts an episode, with larger frames and half a task."""
     for number, (robot, body) in enumerate(description.robots.items()):
-        instruction = text.example(description.layout.prompt_length) if body.language else None
-        steps, state = description.layout.history, typical_state(body)
-        yield (scene := Scene(robot=robot, instruction=instruction, goal=body.goals, steps=steps, zoom=5, state=state))
+        yield (scene := Scene.typical(description, robot, text))
         if number == 0:
-            yield scene.model_copy(update={"steps": 1, "zoom": 9, "goal": body.goals and not instruction})
+            yield scene.model_copy(update={"steps": 1, "zoom": 9, "goal": body.goals and not scene.instruction})

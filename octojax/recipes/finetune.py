@@ -50,6 +50,8 @@ def _defaults(checkpoint: Checkpoint) -> Config:
                 min_tokens=tokens, max_tokens=max(tokens, LanguageConfig().max_tokens), answer_tokens=answer
             ),
             trajectory=_trajectory(layout.trajectory) if layout.trajectory else None,
+            dialogue=layout.template.settings if layout.template else None,
+            fast=layout.fast.settings if layout.fast else None,
             goal_share=shares[0],
             goal_and_language_share=shares[1],
             goal_fallback=layout.goals,

@@ -1,10 +1,15 @@
 """The size of each recipe, worked out from shapes alone."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 from octojax.checkpoint.description import Description
+from octojax.codecs import fast
+from octojax.codecs.script import settle
+from octojax.codecs.text import TextCodec
 from octojax.errors import OctojaxError
+from octojax.models.config.prompted import PromptedConfig
 from octojax.nn.bert import BertConfig
 from octojax.nn.t5 import T5Config
 from octojax.nn.text_encoder import EncoderConfig, encoder_config
@@ -24,6 +29,8 @@ _ENCODERS: dict[str, EncoderConfig] = {
 }
 _WORDS, _SUBWORDS = 32, 50_257
 """Learned from data, and in GPT-2's tokenizer."""
+_COMPRESSION = 3
+"""Values for each of FAST's tokens, in a chunk that compresses badly."""
 
 
 def nominal_layout(config: Config) -> Layout:
@@ -39,6 +46,17 @@ def nominal_layout(config: Config) -> Layout:
             state_choices=(0,) * 7 * data.state,
             action_choices=(0,) * 7,
         )
+    vocabulary, template = _SUBWORDS if data.language.tokenizer else _WORDS, None
+    if data.dialogue and isinstance(config.model, PromptedConfig):
+        # Each word, mark and special token counts as one token, and each number as a space and three digits.
+        forms = {key: re.sub("<[^>]*>", " x ", getattr(data.dialogue, key)) for key in ("template", "image")}
+        words = TextCodec.of_words([])
+        template = settle(data.dialogue.model_copy(update=forms), words, data.cameras, data.state, True, 7)
+        settled: dict[str, Any] = {"end": vocabulary, "ordinary": vocabulary}
+        if data.language.tokenizer:
+            vocabulary = config.model.backbone.language.vocab_size
+            settled = {"ordinary": vocabulary, "own_words": False, "numbers": tuple(4 * n for n in template.numbers)}
+        template = template.model_copy(update=settled)
     return Layout(
         history=data.history,
         horizon=data.horizon,
@@ -48,9 +66,12 @@ def nominal_layout(config: Config) -> Layout:
         state_slots=arm if data.state else (),
         action_slots=arm,
         prompt_length=data.language.min_tokens * data.instructions,
-        vocabulary=_SUBWORDS if data.language.tokenizer else _WORDS,
-        answer_length=data.language.answer_tokens,
+        vocabulary=vocabulary,
+        answer_length=data.language.answer_tokens * (not data.dialogue or data.dialogue.plan_share > 0),
         trajectory=trajectory,
+        template=template,
+        fast=fast.fit(data.fast, data.horizon, []) if data.fast else None,
+        fast_length=-(-7 * data.horizon // _COMPRESSION) if data.fast else 0,
     )
 
 

@@ -66,6 +66,8 @@ class RobotSpec(Record):
     """A lower rate to train and run at."""
     instruction: str | tuple[str, ...] | None = None
     """With several fields, each sample takes one of those that are not empty."""
+    subtask: str | None = None
+    """A text field that says which part of the instruction is under way at each step."""
     success: str | None = None
     """A field that is above 0 in a successful episode: at any step, or once under `episode/`."""
     drop_failures: bool = False

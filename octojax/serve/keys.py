@@ -65,10 +65,13 @@ def _action_widths(client: Client, spec: RobotSpec) -> dict[str, int]:
 class Keys:
     """Reads only the fields that the robot has, so nothing else of a request is walked through or kept."""
 
-    def __init__(self, body: Embodiment, client: Client) -> None:
+    def __init__(self, body: Embodiment, client: Client, *others: Embodiment) -> None:
+        """`others` are the same robot as a planner sees it."""
         _check(client, spec := body.spec)
-        self._cameras = [spec.cameras[name].field for name in body.cameras.values()]
-        needed = [*self._cameras, *(spec.depths[name].field for name in body.depths.values()), *body.state_fields]
+        self._goals = [spec.cameras[name].field for name in body.cameras.values()]
+        self._cameras = [one.spec.cameras[name].field for one in (body, *others) for name in one.cameras.values()]
+        needed = [*self._cameras, *(spec.depths[name].field for name in body.depths.values())]
+        needed += [field for one in (body, *others) for field in one.state_fields]
         self._forms = {
             field: client.inputs.get(field, Input()) for field in [*needed, *(p.field for p in spec.state.values())]
         }
@@ -92,7 +95,7 @@ class Keys:
         return observation | {ACTION: fields}
 
     def goal(self, request: Any) -> dict[str, Any]:
-        return self._read(request, self._cameras, "The goal")
+        return self._read(request, self._goals, "The goal")
 
     def join(self, chunk: np.ndarray | dict[str, np.ndarray]) -> np.ndarray:
         """A policy's answer as `[H, width]`."""

@@ -5,11 +5,12 @@ import warnings
 from collections import deque
 from typing import Any
 
-from octojax.codecs.text import TextCodec
 from octojax.errors import OctojaxError
 from octojax.policy import Policy
+from octojax.policy.agenda import Agenda
 from octojax.policy.past import ACTION, executed
-from octojax.policy.scenes import scenes
+from octojax.policy.policy import Request
+from octojax.policy.scenes import Scene
 from octojax.robot.client import Client
 from octojax.serve.keys import Keys
 
@@ -19,6 +20,7 @@ _OPTIONS = {
     "reset": (bool, "true or false"),
     "history": (list, "a list of the earlier observations, oldest first"),
     "demonstration": (list, "a list of observations, each with its action"),
+    "subtask": (str, "text"),
     "goal": (dict, "a map of the cameras' frames"),
     "grippers_open": (dict, "a map from each gripper's name to true or false"),
 }
@@ -50,7 +52,10 @@ class Service:
             raise OctojaxError(str(error).replace("robot=", "--robot")) from None
         self.policy, self.prompt, self.pause = policy, prompt, pause
         body, layout = policy.robots[self.robot], policy.description.layout
-        self.keys = Keys(body, client or body.spec.client)
+        policy.require_actions()
+        self.planner = policy.planner(self.robot)
+        planned = [self.planner.description.robots[self.planner.robot]] if self.planner else []
+        self.keys = Keys(body, client or body.spec.client, *planned)
         self.kept = layout.history - 1 if keep_history else 0
         """Earlier frames that a connection holds."""
         execution = policy.description.execution
@@ -67,9 +72,15 @@ class Service:
             "execution": execution.kind,
             "execution_horizon": execution.stride,
         }
-        description = policy.description
-        scene = next(one for one in scenes(description, TextCodec(description.tokenizer)) if one.robot == self.robot)
+        if self.planner:
+            self.metadata["plan_every"] = self.plan_every = execution.plan_every or self.planner.every
+        scene = Scene.typical(description := policy.description, self.robot, description.text())
         history, goal = scene.observations(description)
+        if self.planner:
+            theirs = Scene.typical(self.planner.description, self.planner.robot, None).observations(
+                self.planner.description
+            )
+            history[-1] = theirs[0][-1] | history[-1]
         policy.predict(history, prompt or scene.instruction, goal=goal, robot=self.robot, seed=0)
 
     def describe(self) -> str:
@@ -97,6 +108,9 @@ class Session:
         self._requests = 0
         self._prompt: str | None = None
         self._step: int | None = None
+        self._agenda: Agenda | None = None
+        self._clock = 0
+        """The step that a client which counts none has reached."""
 
     def answer(self, request: dict[Any, Any], idle: float = 0.0) -> dict[str, Any]:
         """`idle` is the client's time in seconds from the last answer to this request."""
@@ -117,11 +131,13 @@ class Session:
         # Python would otherwise remember the text of every warning, and these quote the client.
         with warnings.catch_warnings(record=True, action="always") as caught:
             began = time.perf_counter()
+            subtask = self._subtask([*earlier, current], prompt, options, idle)
             chunk = service.policy.predict(
                 [*earlier, current],
                 prompt,
                 goal=goal,
                 demonstration=shown,
+                subtask=subtask,
                 robot=service.robot,
                 seed=options.get("seed", self._requests),
                 grippers_open=options.get("grippers_open"),
@@ -135,8 +151,26 @@ class Session:
             self._frames.append(current)
         # Only a client that is given a single action must come back at the very next step.
         count = 1 if service.kept and not options.keys() & {"step", "history"} else service.steps
-        reply = {"actions": service.keys.join(chunk)[:count], "frames": len(earlier) + 1, "server_timing": timing}
+        reply: dict[str, Any] = {
+            "actions": service.keys.join(chunk)[:count],
+            "frames": len(earlier) + 1,
+            "server_timing": timing,
+        }
+        self._clock += len(reply["actions"])
+        reply |= {"subtask": subtask} if subtask else {}
         return reply | ({"warnings": [str(warning.message) for warning in caught]} if caught else {})
+
+    def _subtask(self, history: list[Any], prompt: str | None, options: dict[str, Any], idle: float) -> str | None:
+        service, step, given = self._service, options.get("step"), options.get("subtask")
+        if given:  # one that is refused must not stay on the agenda
+            service.policy.check_subtask(prompt, given, service.robot)
+        if not service.planner:
+            return None
+        again = idle > service.pause if step is None else self._step is None or step <= self._step
+        if self._agenda is None or again or options.get("reset") or prompt != self._prompt:
+            self._agenda, self._clock = Agenda(service.plan_every), 0
+        asked = Request(history, prompt, None, 0, subtask=given, agenda=self._agenda, step=step or self._clock)
+        return service.policy.subtasks([asked], service.robot)[0]
 
     def _options(self, request: dict[Any, Any]) -> dict[str, Any]:
         """A name that one of the robot's inputs has is no option."""

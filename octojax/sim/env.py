@@ -8,12 +8,15 @@ from gymnasium import spaces
 
 from octojax.errors import OctojaxError, suggest
 from octojax.sim import expert, render
+from octojax.sim.chores import CHORES, Chore, ChoreName
 from octojax.sim.robots import make_robot, starting_tools
 from octojax.sim.scene import Scene
 from octojax.sim.tasks import SKILLS, TIME_LIMIT, Goal, Skill
 
 _WRIST_SIZE, _VIDEO_SIZE = 32, 160
 _DRAWS = 2000  # each instruction has about one scene in 24, or more
+BACKGROUNDS = {"few": (0, 8), "many": (8, 1000), "unseen": (1000, 1 << 30)}
+"""Ranges of tablecloths."""
 
 
 class Tabletop(gymnasium.Env[dict[str, np.ndarray], np.ndarray]):
@@ -22,20 +25,33 @@ class Tabletop(gymnasium.Env[dict[str, np.ndarray], np.ndarray]):
     Observations hold the robot's cameras and its own state, and nothing else about the objects.
     `info` has the `instruction` and whether the episode is a `success`. With `only`, scenes are drawn until one has
     that instruction, which suits a policy that takes no language.
+
+    A chore has three steps, and `info` also has the `subtask` that is due. With the chance `meddling`, an object that
+    has been put away is moved back. `backgrounds` names the tablecloths to draw from.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
 
     def __init__(
-        self, robot: str = "gantry", skill: Skill = "place", render_mode: str | None = None, only: str | None = None
+        self,
+        robot: str = "gantry",
+        skill: Skill | ChoreName = "place",
+        render_mode: str | None = None,
+        only: str | None = None,
+        backgrounds: str | None = None,
+        meddling: float = 0.0,
     ) -> None:
-        if skill not in SKILLS:
-            raise OctojaxError(f"The built-in world has no skill '{skill}'. {suggest(skill, SKILLS)}")
+        if skill not in SKILLS + CHORES:
+            raise OctojaxError(f"The built-in world has no skill '{skill}'. {suggest(skill, SKILLS + CHORES)}")
+        if backgrounds is not None and backgrounds not in BACKGROUNDS:
+            raise OctojaxError(f"There are no backgrounds '{backgrounds}'. {suggest(backgrounds, BACKGROUNDS)}")
+        if not isinstance(meddling, int | float) or not 0 <= meddling <= (skill in CHORES):
+            raise OctojaxError(f"meddling is a chance from 0 to 1, and only for {' and '.join(CHORES)}.")
         self.robot, self.skill, self.render_mode = make_robot(robot), skill, render_mode
-        self._only = only
+        self._only, self._backgrounds, self._meddling = only, backgrounds, meddling
         spec, size = self.robot.spec, self.robot.image_size
         self.metadata = {**self.metadata, "render_fps": spec.rate_hz}
-        self._max_steps = round(TIME_LIMIT / self.robot.period)
+        self._max_steps = round((3 if skill in CHORES else 1) * TIME_LIMIT / self.robot.period)
 
         width = spec.action_fields["action"]
         bounds = np.empty((width, 2), np.float32)
@@ -57,16 +73,34 @@ class Tabletop(gymnasium.Env[dict[str, np.ndarray], np.ndarray]):
         super().reset(seed=seed)
         for _ in range(_DRAWS):
             self.scene = Scene.random(self.np_random)
-            self.goal = Goal.random(self.skill, self.scene, self.np_random)
-            if self._only in (None, self.goal.instruction):
+            kind: Any = Chore if self.skill in CHORES else Goal
+            self._task: Chore | Goal = kind.random(self.skill, self.scene, self.np_random)
+            if self._only in (None, self._task.instruction):
                 break
         else:
             raise OctojaxError(
-                f"'{self._only}' is not an instruction to {self.skill}, as '{self.goal.instruction}' is."
+                f"'{self._only}' is not an instruction to {self.skill}, as '{self._task.instruction}' is."
             )
         self.scene.tools = starting_tools(self.robot, self.np_random)
-        self._steps = 0
-        return self._observe(), {"instruction": self.goal.instruction, "success": False}
+        self._steps, self._meddles = 0, self.np_random.random() < self._meddling
+        if self._backgrounds:
+            self.scene.background = int(self.np_random.integers(*BACKGROUNDS[self._backgrounds]))
+        return self._observe(), self._info(False)
+
+    @property
+    def goal(self) -> Goal:
+        """What is to be done now."""
+        return self._task if isinstance(self._task, Goal) else (self._task.left(self.scene) or self._task.steps)[0]
+
+    def _outcome(self) -> bool | None:
+        if isinstance(self._task, Goal):
+            return self._task.outcome(self.scene)
+        self._meddles = self._meddles and not self._task.undo(self.scene, self.np_random)
+        return not self._task.left(self.scene) or None
+
+    def _info(self, success: bool) -> dict[str, Any]:
+        due = {"subtask": self.goal.instruction} if self.skill in CHORES else {}
+        return {"instruction": self._task.instruction, "success": success, **due}
 
     def step(self, action: np.ndarray) -> tuple[dict[str, np.ndarray], float, bool, bool, dict[str, Any]]:
         if np.shape(action) != self._low.shape or not np.isfinite(action).all():
@@ -75,8 +109,7 @@ class Tabletop(gymnasium.Env[dict[str, np.ndarray], np.ndarray]):
             self.scene.move(tool, command.goal)
             self.scene.grip(tool, command.close)
         self._steps += 1
-        outcome = self.goal.outcome(self.scene)
-        info = {"instruction": self.goal.instruction, "success": bool(outcome)}
+        info = self._info(bool(outcome := self._outcome()))
         out_of_time = outcome is None and self._steps >= self._max_steps
         return self._observe(), float(bool(outcome)), outcome is not None, out_of_time, info
 

@@ -17,7 +17,8 @@ class Command(NamedTuple):
 
 def commands(scene: Scene, goal: Goal) -> list[Command]:
     """The tool nearest to the object does the work, and any other waits above the table."""
-    worker = min(scene.tools, key=lambda tool: distance(tool, goal.thing))
+    done = goal.skill == "place" and goal.placed(scene)
+    worker = None if done else min(scene.tools, key=lambda tool: distance(tool, goal.thing))
     skill = {"reach": _reach, "push": _push, "place": _place}[goal.skill]
     return [
         skill(tool, goal) if tool is worker else Command((tool.x, tool.y, MAX_HEIGHT), False) for tool in scene.tools

@@ -1,5 +1,7 @@
 """Top-down pictures of a scene, drawn with OpenCV at sub-pixel precision."""
 
+import functools
+
 import cv2
 import numpy as np
 
@@ -62,12 +64,30 @@ def _jaws(tool: Tool) -> list[np.ndarray]:
     return [_JAW * (1 + 10 * tool.z) + (tool.x + side * gap, tool.y) for side in (-1, 1)]
 
 
+@functools.lru_cache(maxsize=256)
+def _cloth(number: int) -> tuple[tuple[int, ...], tuple[int, ...], list[np.ndarray]]:
+    """A tablecloth's two muted colours, and the outlines of its stripes."""
+    rng = np.random.default_rng([number, *b"cloth"])
+    ground = rng.uniform(115, 165) + rng.uniform(-20, 20, 3)
+    stripe, width, (along, across) = (
+        ground + rng.uniform(-15, 15),
+        rng.uniform(0.04, 0.1),
+        _polygon(4, rng.uniform(0, 180))[:2],
+    )
+    corners = np.array([-0.5 * along, 0.5 * along, 0.5 * along + width * across, width * across - 0.5 * along])
+    stripes = [corners + offset * across for offset in np.arange(-0.45, 0.4, 2 * width)]
+    return tuple(ground.astype(int).tolist()), tuple(stripe.astype(int).tolist()), stripes
+
+
 def colour_image(scene: Scene, robot: Robot, size: int, wrist: bool = False) -> np.ndarray:
     """`[size, size, 3]` RGB from above the table, or from the first tool looking down."""
     pixels = np.empty((size, size, 3), np.uint8)
-    cv2.rectangle(pixels, (0, 0), (size, size), _TABLE, cv2.FILLED)
+    ground, colour, stripes = (_TABLE, _TABLE, []) if scene.background is None else _cloth(scene.background)
+    cv2.rectangle(pixels, (0, 0), (size, size), ground, cv2.FILLED)
     hand = scene.tools[0]
     canvas = _Canvas(pixels, 0.06 + hand.z / 2, hand.x, hand.y) if wrist else _Canvas(pixels)
+    for stripe in stripes:
+        canvas.fill(stripe, colour)
     for thing in scene.targets + scene.objects:
         canvas.fill(_outline(thing), _LOOKS[thing.name][0])
     for index, tool in enumerate(scene.tools):

@@ -28,6 +28,14 @@ class Thing:
     x: float
     y: float
 
+    @classmethod
+    def apart(cls, name: str, others: list["Thing"], rng: np.random.Generator) -> "Thing":
+        """At a random place, well away from the `others`."""
+        while True:
+            thing = cls(name, *rng.uniform(-_SPREAD, _SPREAD, 2).tolist())
+            if all(distance(thing, other) >= _SPACING for other in others):
+                return thing
+
 
 @dataclass
 class Tool:
@@ -61,6 +69,8 @@ class Scene:
     objects: list[Thing]
     targets: list[Thing]
     tools: list[Tool]
+    background: int | None = None
+    """The number of a tablecloth."""
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> "Scene":
@@ -68,10 +78,8 @@ class Scene:
         names = [OBJECTS[i] for i in rng.permutation(len(OBJECTS))[:3]]
         names += [TARGETS[i] for i in rng.permutation(len(TARGETS))[:2]]
         things: list[Thing] = []
-        while len(things) < len(names):
-            thing = Thing(names[len(things)], *rng.uniform(-_SPREAD, _SPREAD, 2).tolist())
-            if all(distance(thing, other) >= _SPACING for other in things):
-                things.append(thing)
+        for name in names:
+            things.append(Thing.apart(name, things, rng))
         return cls(things[:3], things[3:], [])
 
     def resting(self) -> list[Thing]:

@@ -55,4 +55,8 @@ class Goal:
             return (dx * x + dy * y >= PUSH_DISTANCE and abs(dx * y - dy * x) <= PUSH_DRIFT) or None
         if any(thing is not self.thing for thing in held):
             return False
-        return (not held and distance(self.thing, self.target) <= PLACE_TOLERANCE) or None
+        return self.placed(scene) or None
+
+    def placed(self, scene: Scene) -> bool:
+        free = all(tool.held is not self.thing for tool in scene.tools)
+        return free and distance(self.thing, self.target) <= PLACE_TOLERANCE

@@ -12,7 +12,7 @@ from octojax.codecs.text import TextCodec
 from octojax.console import table
 from octojax.errors import OctojaxError, suggest
 from octojax.models.registry import carry_weights
-from octojax.models.transfer import Side
+from octojax.models.transfer import Carried, Side
 from octojax.nn import lora
 from octojax.nn.weights import Weights
 from octojax.training.config import FinetuneConfig
@@ -36,27 +36,42 @@ def _matching(patterns: Iterable[str], names: Collection[str], key: str, what: s
 
 
 class Adaptation:
-    """`new_encoder` says that the frozen text encoder is not the checkpoint's."""
+    """Without a `base`, the target's own towers are what is pretrained.
 
-    def __init__(self, config: FinetuneConfig, base: Description, target: Description, new_encoder: bool) -> None:
+    `new_encoder` says that the frozen text encoder is not the checkpoint's.
+    """
+
+    def __init__(
+        self, config: FinetuneConfig, base: Description | None, target: Description, new_encoder: bool = False
+    ) -> None:
         self._lora, blueprint = config.lora, target.blueprint("float32")
-        self._old, self._new = base.blueprint("float32").shapes, blueprint.shapes
+        self._new = blueprint.shapes
         for name, origin in config.cameras.items():
             for camera, known, where in (name, target, "fine-tuned"), (origin, base, "pretrained"):
-                if camera not in (cameras := known.layout.cameras):
+                if camera not in (cameras := known.layout.cameras if known else ()):
                     raise OctojaxError(
                         f"finetune.cameras names '{camera}', which the {where} model lacks. {suggest(camera, cameras)}"
                     )
-        was, now = _side(base, "pretrained", {}), _side(target, "new" if new_encoder else "pretrained", config.cameras)
-        self._carried = carry_weights(was, self._old, now, self._new)
+        if base:
+            self._old, was = base.blueprint("float32").shapes, _side(base, "pretrained", {})
+            now = _side(target, "new" if new_encoder else "pretrained", config.cameras)
+            self._carried = carry_weights(was, self._old, now, self._new)
+        else:
+            self._old = {name: self._new[name] for name in blueprint.pretrained}
+            self._carried = {name: Carried(name) for name in self._old}
+        if not (base or self._old):
+            raise OctojaxError(
+                "This recipe starts from random weights. Fine-tune a checkpoint, with `octojax finetune`."
+            )
         self.new = self._new.keys() - self._carried.keys()
 
         # A value that has yet to be learned has to be trained, whatever the mode.
         loaded = {name for name, one in self._carried.items() if not one.partial}
-        frozen = _matching(config.freeze, loaded, "freeze", "pretrained weight")
+        frozen = named = _matching(config.freeze, loaded, "freeze", "pretrained weight")
         if config.mode != "full":
-            frozen |= {name for name in loaded if not name.startswith("head/")}
-        layers = [layer for layer in blueprint.dense_layers if f"{layer}/kernel" in loaded]
+            frozen = named | {name for name in loaded if not name.startswith("head/")}
+        adaptable = (loaded & blueprint.trainable) - named
+        layers = [layer for layer in blueprint.dense_layers if f"{layer}/kernel" in adaptable]
         patterns = config.lora.layers or target.model.trunk
         if config.mode == "lora" and not (config.lora.layers or any(name.startswith(patterns) for name in layers)):
             raise OctojaxError("This model has no pretrained trunk for LoRA to adapt. Use --mode head or --mode full.")
@@ -65,7 +80,7 @@ class Adaptation:
         adapters = {layer + end for layer in chosen for end in (lora.DOWN, lora.UP)}
         self.trainable = (blueprint.trainable - frozen) | adapters
         if not self.trainable:
-            raise OctojaxError("finetune.freeze leaves nothing to train.")
+            raise OctojaxError(f"finetune.freeze and the mode '{config.mode}' leave nothing to train.")
         self.shapes: Weights = jax.eval_shape(self.weights, self._new, self.pretrained_shapes, jax.random.key(0))
 
     @property
@@ -100,4 +115,4 @@ class Adaptation:
 
 
 def _part(name: str) -> str:
-    return "/".join(name.split("/")[: 2 if name.startswith(("cameras/", "depths/")) else 1])
+    return "/".join(name.split("/")[: 2 if name.startswith(("cameras/", "depths/", "vlm/")) else 1])

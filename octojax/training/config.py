@@ -40,7 +40,8 @@ class LoraConfig(Record):
 
 
 class FinetuneConfig(Record):
-    checkpoint: str
+    checkpoint: str | None = None
+    """By default, the recipe's own pretrained parts are what is fine-tuned."""
     mode: Literal["full", "head", "lora"] = "full"
     """What is trained besides the weights that are new: everything, the head, or the head and LoRA adapters."""
     freeze: Patterns = ()
@@ -62,6 +63,8 @@ class Config(Record):
     execution: Execution = Execution()
     """How the policy's chunks are run, unless its user says otherwise."""
     finetune: FinetuneConfig | None = None
+    term_starts: dict[str, _Decay] = {}
+    """The share of the steps that pass before a term of the loss is learned from. It is logged all along."""
     steps: PositiveInt = 300_000
     batch_size: PositiveInt = 512
     """Over all devices."""

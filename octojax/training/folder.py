@@ -48,9 +48,12 @@ def run_identity(config: Config, mixture: Mixture, base: store.Checkpoint | None
     identity = _settings(config, exclude=_MAY_CHANGE)
     identity["the pretrained checkpoint"] = base and base.fingerprint
     identity["the sources"] = mixture.names
+    if mixture.layout.fast:
+        identity["the fitted FAST tokenizer"] = digest(mixture.layout.fast.definition, mixture.layout.fast_length)[:12]
     for number, (name, body) in enumerate(zip(mixture.names, mixture.embodiments, strict=True)):
         identity[f"the share of {name}"] = [round(stage.shares[number], 12) for stage in mixture.stages]
         identity[f"the cameras of {name}"] = body.cameras
+        identity[f"the plan_share of {name}"] = mixture.sources[number].config.plan_share
         identity |= _source_identity(mixture, number)
     return identity
 

@@ -90,7 +90,7 @@ class _Run:
             say(f"Resuming from step {self.saved_step}")
             self._steps(self.trainer.shapes.restored(checkpoint, self.setup.mesh))
         else:
-            self._steps(self.trainer.initialize(self.setup.pretrained(), self.setup.towers))
+            self._steps(self.setup.initial_state())
 
         if self.saved_step < self.config.steps:
             say(f"Stopped by SIGTERM, and saved step {self.saved_step}. The same command resumes from it.")

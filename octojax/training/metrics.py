@@ -9,6 +9,7 @@ import numpy as np
 from octojax.checkpoint.place import Place
 from octojax.errors import OctojaxError
 from octojax.training.step import Report
+from octojax.types import ACCURACY, losses
 
 METRICS, TENSORBOARD = "metrics.jsonl", "tensorboard"
 
@@ -34,12 +35,15 @@ class Tally:
 
     def means(self) -> dict[str, float]:
         """Losses since the last `reset`, and shares of samples since the start of the run."""
-        sums = np.array(list(self._terms.values()))  # [terms, 2, sources]
+        sums = np.array(list(losses(self._terms).values()))  # [terms, 2, sources]
         totals, weights = sums[:, 0], sums[:, 1]
         terms = totals.sum(1) / np.maximum(weights.sum(1), 1)
         line = {"loss": float(terms.sum())}
         if len(terms) > 1:
-            line |= {f"term/{name}": float(value) for name, value in zip(self._terms, terms, strict=True)}
+            line |= {f"term/{name}": float(value) for name, value in zip(losses(self._terms), terms, strict=True)}
+        if ACCURACY in self._terms:
+            right, count = self._terms[ACCURACY].sum(1)
+            line[ACCURACY] = float(right / max(count, 1))
         for i, name in enumerate(self._names):
             if weights[:, i].any():
                 line[f"loss/{name}"] = float((totals[:, i] / np.maximum(weights[:, i], 1)).sum())

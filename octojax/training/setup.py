@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import jax
 
@@ -19,12 +20,24 @@ from octojax.sharding.mesh import make_mesh
 from octojax.training.adaptation import Adaptation
 from octojax.training.config import Config
 from octojax.training.folder import stored_span, with_span
+from octojax.training.state import TrainState
 from octojax.training.step import Trainer, state_bytes
 
 
 def _shareable(model: str | None) -> str | None:
     """A checkpoint may be shared, and a path is its user's own business."""
     return Path(model).name if model and Path(model).is_dir() else model
+
+
+def _sources(values: Any, found: list[str]) -> Any:
+    """A model's settings with each `pretrained` made shareable, and added to `found`."""
+    if isinstance(values, list | tuple):
+        return [_sources(value, found) for value in values]
+    if not isinstance(values, dict):
+        return values
+    if name := _shareable(values.get("pretrained")):
+        found.append(name)
+    return {key: name if key == "pretrained" else _sources(value, found) for key, value in values.items()}
 
 
 def describe(
@@ -37,10 +50,9 @@ def describe(
     bodies = dict(zip(mixture.names, mixture.embodiments, strict=True))
     robots = {source.name: bodies[source.name] for source in mixture.sources if not source.is_text}
     drawn = {bodies[source.name].spec.name for source in mixture.sources if len(source.train)}
-    model, origin = config.model, ""
-    if (backbone := getattr(model, "backbone", None)) and (tower := _shareable(backbone.pretrained)):
-        model = model.model_copy(update={"backbone": backbone.model_copy(update={"pretrained": tower})})
-        origin = f"the backbone {tower}, and random weights for the rest"
+    towers: list[str] = []
+    model = config.model.model_validate(_sources(config.model.model_dump(), towers))
+    origin = f"the backbone {' with '.join(dict.fromkeys(towers))}, and random weights for the rest" * bool(towers)
     return Description(
         model=model,
         layout=layout,
@@ -73,39 +85,43 @@ def describe(
     )
 
 
-class Setup:
-    """`base` is the checkpoint that is fine-tuned, if there is one."""
+def base_of(config: Config) -> Checkpoint | None:
+    """The checkpoint that is fine-tuned, if there is one."""
+    return Checkpoint.find(config.finetune.checkpoint) if config.finetune and config.finetune.checkpoint else None
 
+
+class Setup:
     def __init__(self, config: Config, out: str | os.PathLike[str]) -> None:
         out = Place(out)
-        self.base = Checkpoint.find(config.finetune.checkpoint) if config.finetune else None
+        self.base, self._latest = base_of(config), Checkpoint.latest(out)
         was = self.base.description if self.base else None
         fixed = bool(was and (was.text_encoder or was.provenance.tokenizer))
         inherited = Inherited(was.layout, was.robots.values(), was.tokenizer, fixed) if was else None
-        self.mixture = Mixture(with_span(config, config.data.span or stored_span(out)).data, inherited)
+        fast = self._latest.description.layout.fast if self._latest else None
+        self.mixture = Mixture(with_span(config, config.data.span or stored_span(out)).data, inherited, fast)
         self.config = with_span(config, self.mixture.span)
         self.data = for_co_training(config.data, self.mixture.sources, self.mixture.stages[-1].shares)
         for line in self.mixture.describe():
             say(line)
 
-        self.text_encoder = self._text_encoder(out) if self.mixture.layout.prompt_length else None
+        self.text_encoder = self._text_encoder() if self.mixture.layout.prompt_length else None
         self.description = describe(self.config, self.mixture, self.text_encoder, was)
         self._adaptation = None
-        if config.finetune and was:
+        if config.finetune:
             self._adaptation = Adaptation(config.finetune, was, self.description, bool(config.data.language.encoder))
             stdout.print(self._adaptation.table())
         self.mesh = make_mesh(config.mesh, state_bytes(config, self.description, self._adaptation))
         self.trainer = Trainer(self.config, self.description, self.mesh, self._adaptation)
-        self.towers = {} if Checkpoint.latest(out) else self._towers()
+        self._loaded = None if self._latest else self._towers()  # so that a missing one fails before the folder is made
         axes = " x ".join(f"{size} {axis}" for axis, size in self.mesh.shape.items())
         say(
             f"{self.trainer.blueprint.parameters:,} parameters on {self.mesh.size} {jax.default_backend()} device(s)"
             + (f" of {jax.process_count()} host(s), as {axes}" if self.mesh.size > 1 else "")
         )
 
-    def _text_encoder(self, out: Place) -> FrozenEncoder | None:
+    def _text_encoder(self) -> FrozenEncoder | None:
         named = self.config.data.language.encoder
-        if holder := Checkpoint.latest(out) or (None if named else self.base):
+        if holder := self._latest or (None if named else self.base):
             return holder.text_encoder()
         return FrozenEncoder.pretrained(named) if named else None
 
@@ -114,11 +130,11 @@ class Setup:
         blueprint = self.trainer.blueprint
         if self.description.model != self.config.model:  # which alone has a folder's whole path
             blueprint = self.description.model_copy(update={"model": self.config.model}).blueprint("float32")
-        return blueprint.towers(self._adaptation.new if self._adaptation else blueprint.shapes)
+        return blueprint.towers(self._adaptation.new if self._adaptation and self.base else blueprint.shapes, self.mesh)
 
-    def pretrained(self) -> Weights | None:
-        """What the trainer's `initialize` takes."""
-        if not (self.base and self._adaptation):
-            return None
-        weights = self.base.weights(self.mesh)
-        return {name: weights[name] for name in self._adaptation.pretrained_shapes}
+    def initial_state(self) -> TrainState:
+        towers, self._loaded = self._loaded or self._towers(), None
+        if not self._adaptation:
+            return self.trainer.initialize(None, towers)
+        weights, towers = (self.base.weights(self.mesh), towers) if self.base else (towers, {})
+        return self.trainer.initialize({name: weights[name] for name in self._adaptation.pretrained_shapes}, towers)

@@ -12,7 +12,7 @@ from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 from octojax import sharding
 from octojax.checkpoint.description import Description
-from octojax.errors import OctojaxError
+from octojax.errors import OctojaxError, suggest
 from octojax.models.base import Model
 from octojax.nn.stacking import Stacking, stacked_paths
 from octojax.nn.weights import Weights
@@ -22,7 +22,7 @@ from octojax.training.adaptation import Adaptation
 from octojax.training.config import Config
 from octojax.training.optimizer import optimizer, schedule
 from octojax.training.state import TrainState
-from octojax.types import Array, Batch, Layout, Term
+from octojax.types import Array, Batch, Layout, Term, losses
 
 _CPU_PIXELS = 1 << 18
 """The pixels in one piece of a batch whose activations still suit a CPU's caches."""
@@ -146,7 +146,8 @@ class Trainer:
 
     def _update(self, state: TrainState, batch: Batch, votes: jax.Array) -> tuple[TrainState, Report]:
         """`votes` `[devices]` is true where a host wants to stop."""
-        return self._apply(state, batch, votes, *self._gradients(state.weights, batch, self._keys(state.step)))
+        found = self._gradients(state.weights, batch, self._keys(state.step), step=state.step)
+        return self._apply(state, batch, votes, *found)
 
     def _keys(self, step: jax.Array) -> jax.Array:
         key = jax.random.fold_in(jax.random.fold_in(jax.random.key(self.config.seed), 1 << 31), step)
@@ -177,20 +178,22 @@ class Trainer:
         return TrainState(state.step + 1, state.weights | trained, optimizer_state, average), report
 
     def _gradients(
-        self, weights: Weights, batch: Batch, keys: jax.Array, scales: jax.Array | None = None
+        self, weights: Weights, batch: Batch, keys: jax.Array, scales: jax.Array | None = None, step: Array = None
     ) -> tuple[Weights, dict[str, Term]]:
         """The gradient of the whole batch's masked means, in which `scales` `[B]` weigh rows, and each row's terms."""
+        starts = self.config.term_starts.items() if step is not None else ()
+        begun = {name: step >= round(share * self.config.steps) for name, share in starts}
         if self.pieces == 1 or self.mesh.shape[rules.DATA] == 1:
-            return self._accumulate(weights, batch, keys, scales, ())
+            return self._accumulate(weights, batch, keys, scales, begun, ())
         # Each copy of the model adds up its own pieces. The partitioner would sum over the copies after every piece.
         whole, rows = PartitionSpec(), PartitionSpec(rules.DATA)
         return jax.shard_map(
             partial(self._accumulate, copies=(rules.DATA,)),
-            in_specs=(whole, rows, rows, rows),
+            in_specs=(whole, rows, rows, rows, whole),
             out_specs=(whole, rows),
             axis_names={rules.DATA},
             check_vma=False,
-        )(weights, batch, keys, scales)
+        )(weights, batch, keys, scales, begun)
 
     def _cut(self, x: jax.Array) -> jax.Array:
         """A piece takes every n-th row, so that each device already holds its part of it."""
@@ -202,17 +205,26 @@ class Trainer:
         return _joined(jax.lax.map(lambda piece: self._loss(weights, *piece), jax.tree.map(self._cut, (batch, keys))))
 
     def _accumulate(
-        self, weights: Weights, batch: Batch, keys: jax.Array, scales: jax.Array | None, copies: tuple[str, ...]
+        self,
+        weights: Weights,
+        batch: Batch,
+        keys: jax.Array,
+        scales: jax.Array | None,
+        begun: dict[str, jax.Array],
+        copies: tuple[str, ...],
     ) -> tuple[Weights, dict[str, Term]]:
         """Sums piece by piece, and then over the axes `copies`."""
         pieces = jax.tree.map(self._cut, (batch, keys, scales))
         # Counts depend on the masks alone, so the compiler drops the model from this pass.
         counts = jax.lax.map(lambda piece: {k: t.weight for k, t in self._loss(weights, *piece).items()}, pieces[:2])
-        counts = jax.lax.psum(jax.tree.map(jnp.sum, counts), copies)
+        counts = losses(jax.lax.psum(jax.tree.map(jnp.sum, counts), copies))
+        for name in begun.keys() - counts.keys():
+            raise OctojaxError(f"term_starts names '{name}', which is no term of the loss. {suggest(name, counts)}")
+        shares = {name: begun.get(name, 1) / jnp.maximum(count, 1) for name, count in counts.items()}
 
         def objective(trained: Weights, piece: _Piece) -> tuple[Array, dict[str, Term]]:
             terms, scale = self._loss(weights | trained, *piece[:2]), 1 if piece[2] is None else piece[2]
-            return sum((scale * t.total).sum() / jnp.maximum(counts[name], 1) for name, t in terms.items()), terms
+            return sum((scale * terms[name].total).sum() * share for name, share in shares.items()), terms
 
         def accumulate(total: Weights, piece: _Piece) -> tuple[Weights, dict[str, Term]]:
             gradients, terms = jax.grad(objective, has_aux=True)(self._trained(weights), piece)

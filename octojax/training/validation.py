@@ -12,6 +12,7 @@ from octojax.console import table
 from octojax.data.mixture import Mixture
 from octojax.evaluate.errors import component_errors, unit
 from octojax.training.step import Validated
+from octojax.types import ACCURACY, losses
 
 Line = dict[str, float]
 
@@ -29,7 +30,10 @@ def summarize(name: str, body: Embodiment, parts: Iterable[Validated]) -> Line:
         return {}
     terms, predicted, recorded, mask = jax.tree.map(lambda *pieces: np.concatenate(pieces), *results)
     real = mask.any(-1)
-    line = {f"validation/loss/{name}": sum(t.total.sum(dtype=float) / max(t.weight.sum(), 1) for t in terms.values())}
+    means = {key: term.total.sum(dtype=float) / max(term.weight.sum(), 1) for key, term in terms.items()}
+    line = {f"validation/loss/{name}": sum(losses(means).values())}
+    if ACCURACY in terms and terms[ACCURACY].weight.any():
+        line[f"validation/{ACCURACY}/{name}"] = means[ACCURACY]
     if body.spec.action:
         line[f"validation/error/{name}"] = np.abs(predicted - recorded)[mask].sum(dtype=float) / max(mask.sum(), 1)
     for component, errors in component_errors(body, predicted[real], recorded[real]).items():
@@ -40,14 +44,16 @@ def summarize(name: str, body: Embodiment, parts: Iterable[Validated]) -> Line:
 def judge(mixture: Mixture) -> Callable[[Line], float] | None:
     """The error that picks the best step: a mean by share over the sources that are not there for co-training.
 
-    Texts have no error, so they count only where there is no robot to judge by, and then by their loss.
+    Texts and subtasks have no error, so they count only where there are no actions to judge by, and then by their loss.
     """
     judged = {n: one for n, one in enumerate(mixture.sources) if len(one.validation) and not one.config.reserved}
-    measure = "loss" if all(source.is_text for source in judged.values()) else "error"
+    planned = mixture.config.dialogue.plan_share if mixture.config.dialogue else 0
+    acting = {n for n, one in judged.items() if not one.is_text and (one.config.plan_share or planned) < 1}
+    measure = "error" if acting else "loss"
     shares = {
         f"validation/{measure}/{source.name}": max(stage.shares[number] for stage in mixture.stages)
         for number, source in judged.items()
-        if measure == "loss" or not source.is_text
+        if number in (acting or judged)
     }
     total = sum(shares.values())
     return (lambda line: sum(line[key] * share / total for key, share in shares.items())) if shares else None

@@ -75,7 +75,7 @@ def test_an_update_equals_a_plain_calculation(learned):
     setup = remix._Proxy(config, learned[0] / "unused", reference, dro.Ascent(prior, 1.4, 0.05))
     trainer, batch = setup.trainer, loop.Loader(setup.mixture, config.batch_size, 0)[0]
     batch = batch._replace(action_mask=batch.action_mask & (batch.source != 1)[:, None, None, None])
-    state = jax.device_get(trainer.initialize(setup.pretrained()))
+    state = jax.device_get(setup.initial_state())
     shares, before = np.array([0.1, 0.3, 0.6]), np.array([9, 0.25, 9])
     # A reference this near to the proxy is ahead on some rows and behind on others.
     near = {name: x + 0.02 * state.optimizer[1].reference[name] for name, x in state.weights.items()}

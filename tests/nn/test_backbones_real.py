@@ -65,8 +65,10 @@ def test_smolvlm_describes_a_bridge_frame_in_the_same_words(frame, torch, transf
     name, question, steps = "HuggingFaceTB/SmolVLM-256M-Instruct", "What is on the table?", 32
     frames, text = np.array(frame.resize((512, 512)))[None, None], TextCodec.pretrained(name)
     image = f"<fake_token_around_image><global-img>{'<image>' * 64}<fake_token_around_image>"
-    ids = np.array(text.pieces([f"<|im_start|>User:{image}{question}<end_of_utterance>\nAssistant:"]))
-    [stop] = text.pieces(["<end_of_utterance>"])
+    ids = np.array(
+        text.with_special_tokens().pieces([f"<|im_start|>User:{image}{question}<end_of_utterance>\nAssistant:"])
+    )
+    [stop] = text.with_special_tokens().pieces(["<end_of_utterance>"])
 
     processor = transformers.AutoProcessor.from_pretrained(name)
     chat = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": question}]}]

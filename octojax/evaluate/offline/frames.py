@@ -6,7 +6,6 @@ import numpy as np
 
 from octojax.checkpoint.description import Description
 from octojax.codecs.embodiment import Embodiment
-from octojax.codecs.text import TextCodec
 from octojax.data import order
 from octojax.data.config import CameraConfig, DataConfig, Filter
 from octojax.data.frame_cache import with_cached_frames
@@ -29,7 +28,9 @@ def open_source(description: Description, robot: str, body: Embodiment, data: Op
     filters = {name: rules for ledger in description.ledgers if ledger for name, rules in ledger.filters.items()}
     asked = (data.member.config.filter or config.filter).model_dump(exclude_unset=True)
     rules = filters.get(robot, Filter()).model_copy(update={"split": "all", "fraction": 1.0} | asked)
-    member = data.member._replace(config=data.member.config.model_copy(update={"filter": rules, "validation_share": 0}))
+    member = data.member._replace(
+        config=data.member.config.model_copy(update={"filter": rules, "validation_share": 0, "plan_share": None})
+    )
     config = config.model_copy(update={"state": bool(body.state.columns)})
     return Source(data.name, member, data.dataset, body.spec, config)
 
@@ -40,12 +41,15 @@ class _Settled(Mixture):
     def __init__(
         self, description: Description, body: Embodiment, source: Source, episodes: np.ndarray, config: DataConfig
     ) -> None:
-        self.layout, self.embodiments, self.text = description.layout, [body], TextCodec(description.tokenizer)
+        self.layout, self.embodiments, self.text = description.layout, [body], description.text()
         self.prompts = [Prompts(source.instructions, {}, self.text, self.layout.prompt_length)]
         crops = description.augmentation.items()
         sizes = self.layout.depths | self.layout.cameras
         cameras = {name: CameraConfig(size=sizes[name], augment=crop) for name, crop in crops}
-        self.config = config.model_copy(update={"cameras": cameras, "goal_share": 0, "goal_and_language_share": 1})
+        fixed = {"cameras": cameras, "goal_share": 0, "goal_and_language_share": 1}
+        if template := self.layout.template:
+            fixed["dialogue"] = template.settings.model_copy(update={"plan_share": 0})
+        self.config = config.model_copy(update=fixed)
         lengths, self.sources = source.steps["lengths"], [source := copy.copy(source)]
         source.train = source.validation = Split(np.isin(np.arange(len(lengths)), episodes), lengths)
 
@@ -117,6 +121,9 @@ class Frames:
             notes.append(f"{cut} instructions are cut to the {self.layout.prompt_length} tokens that the policy reads.")
         if unknown := sorted({word for i in ids for word in self.text.unknown_words(prompts.texts[i])}):
             notes.append(f"The policy does not know {len(unknown)} of the words, such as: {', '.join(unknown[:8])}.")
+        if body.subtasks:
+            told_of = "recorded subtask" if body.spec.subtask else "instruction"
+            notes.append(f"The policy does not plan here. It is told the {told_of}.")
         if self.layout.trajectory and self.layout.history > 1:
             notes.append("The policy is shown the recorded actions before each frame, and not its own.")
         return notes + ["Idle steps are left out."] * self.source.filter.moving

@@ -53,6 +53,7 @@ def evaluate(
         raise OctojaxError(f"data.{key} can't be set for an evaluation. These can: {', '.join(_SETTINGS)}.")
     if not 1 <= (count := EPISODES if episodes is None else episodes) <= MOST_HELD_OUT:
         raise OctojaxError(f"--episodes must be from 1 to {MOST_HELD_OUT}, not {episodes}.")
+    policy.require_actions()
     # Whatever can be wrong with any source fails before the first is run.
     subjects = [_subject(policy, opened, data, robot, count) for opened in open_pool(data)]
     if out:

@@ -69,7 +69,17 @@ class Swapper:
         """One for each input that the policy takes. `steps` `[n]` are those of the batch's first rows."""
         frames, seen, theirs, steps = self._frames, batch.observation, self._offers.observation, np.resize(steps, BATCH)
         task, strangers = frames.task(batch.task), frames.episode_of(steps)[:, None] != self._episodes
-        if frames.body.language:
+        if frames.body.subtasks and frames.body.spec.subtask:
+            others = self._offers.task
+            unlike = (task.tokens[:, None] != others.tokens).any(-1) & others.token_mask.any(1)
+            changed, donors = unlike.any(1), _pick(unlike)
+            yield Swap(
+                "subtask",
+                seen,
+                task._replace(tokens=others.tokens[donors], token_mask=others.token_mask[donors]),
+                changed,
+            )
+        elif frames.body.language:
             yield Swap("instruction", seen, *self._reworded(task, steps))
         for label, kind, masks, slots in (
             ("camera", "images", "image_masks", frames.body.cameras),

@@ -21,6 +21,13 @@ class Family(Record):
     """Whether it learns from a batch's `answer`, and has `generate`."""
     reads_actions: ClassVar[bool] = False
     """Whether it needs `data.trajectory`."""
+    prompted: ClassVar[bool] = False
+    """Whether it needs `data.dialogue`."""
+
+    @property
+    def acts(self) -> bool:
+        """False for a planner, which gives only subtasks."""
+        return True
 
     @property
     def guidable(self) -> bool:
@@ -49,6 +56,8 @@ class Family(Record):
             raise ValueError("this model writes no text. It needs data.language.answer_tokens=0.")
         if (data.trajectory is not None) != self.reads_actions:
             raise ValueError(f"this model needs data.trajectory={'{}' if self.reads_actions else 'null'}.")
+        if (data.dialogue is not None) != self.prompted or (data.fast and not self.prompted):
+            raise ValueError(f"this model needs data.dialogue={'{}' if self.prompted else 'null and data.fast=null'}.")
         if self.bounded and data.normalization == "z-score":
             raise ValueError(
                 "this model's actions lie within ±1, so data.normalization must be min-max, or quantile to clip the "

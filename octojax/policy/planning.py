@@ -1,0 +1,50 @@
+"""Asks a model that writes subtasks for the next one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from octojax.codecs.script import Turn
+from octojax.errors import OctojaxError
+from octojax.policy.inputs import InputWriter, Steps, write_words
+from octojax.policy.writing import Author
+
+
+class Planner:
+    """For one robot."""
+
+    def __init__(self, author: Author, robot: str, writer: InputWriter) -> None:
+        self._author, self.robot, self.writer = author, robot, writer
+        self.description, self._layout = author.description, author.description.layout
+        assert self._layout.template
+        self._settings = self._layout.template.settings
+        self.every = self._settings.plan_every
+
+    def _turn(self, instruction: str | None, earlier: Sequence[str]) -> Turn:
+        """With as many of the `earlier` subtasks as there is room for."""
+        if not (instruction or "").strip():
+            raise OctojaxError("Say what to do: a subtask is planned from an instruction.")
+        recent = list(earlier)[-self._settings.remembered :]
+        turns = [Turn(instruction or "", earlier=recent[n:]) for n in range(len(recent) + 1)]
+        fits = self._author.text.encode(turns, 0)[1] <= self._layout.prompt_length
+        return turns[int(fits.argmax()) if fits.any() else -1]
+
+    def check(self, instruction: str | None) -> None:
+        write_words(self._layout.blank(1).task, 0, self._author.text, self._turn(instruction, ()))
+
+    def __call__(
+        self,
+        histories: Sequence[Steps],
+        instructions: Sequence[str | None],
+        earlier: Sequence[Sequence[str]],
+        rows: int = 0,
+    ) -> list[str]:
+        """The model is given at least `rows` rows, so that batches of several sizes share one compiled program."""
+        batch = self._layout.blank(max(rows, size := len(histories)))
+        for row, (history, instruction, given) in enumerate(zip(histories, instructions, earlier, strict=True)):
+            self.writer.write_history(batch, row, history)
+            write_words(batch.task, row, self._author.text, self._turn(instruction, given))
+        subtasks = self._author.write(batch, np.arange(len(batch.source)) % size)[:size]
+        if not all(subtasks):
+            raise OctojaxError("The planner's output is not a subtask, so there is no action to take.")
+        return subtasks
