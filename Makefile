@@ -1,9 +1,8 @@
 # Each target sets up what it needs: uv in .tools, and the locked environment in .venv.
 PYTHON ?= python3
 UV = .tools/bin/uv
-# Past the newest supported Python, uv supplies one.
-INTERPRETER = $(shell $(PYTHON) -c 'import sys; print(sys.executable if sys.version_info < (3, 14) else "3.13")')
-SYNC = $(UV) sync --frozen --inexact --python "$(INTERPRETER)"
+# uv finds or fetches the Python that .python-version names.
+SYNC = $(UV) sync --frozen --inexact
 
 .PHONY: install demo test lint
 
@@ -19,7 +18,7 @@ test: $(UV)
 
 lint: $(UV)
 	$(SYNC) --group lint
-	$(UV) lock --check --python "$(INTERPRETER)"
+	$(UV) lock --check
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy

@@ -49,7 +49,7 @@ def attention(settings: Settings) -> Work:
     found = jax.jit(outputs, static_argnums=0)(jnp.bfloat16)
     with jax.default_matmul_precision("highest"):
         wanted = jax.jit(outputs, static_argnums=0)(jnp.float32)
-    figures = dict(zip(("output", "query", "key", "value"), map(_error, found, wanted), strict=True))
+    figures = dict(zip(("output", "query", "key", "value"), map(_error, found, wanted, strict=True), strict=True))
     return lambda: {"errors": figures, "cudnn": sharding.has_cudnn()}
 
 

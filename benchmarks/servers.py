@@ -115,7 +115,7 @@ class Gate:
         outgoing.close()
 
     @contextmanager
-    def open(self) -> Iterator["Gate"]:
+    def open(self) -> Iterator[Gate]:
         ready, done = threading.Event(), threading.Event()
 
         async def run() -> None:

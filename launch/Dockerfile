@@ -1,5 +1,5 @@
 # From the checkout's root: docker build --file launch/Dockerfile --build-arg ACCELERATOR=cuda --tag IMAGE .
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 ARG ACCELERATOR=cuda
 
 # The kernel drops signals that a container's first process has no handler for, so tini takes that place.

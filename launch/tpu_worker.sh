@@ -25,7 +25,7 @@ install)
     cd ../code
     tar --extract --file ~/"$1"
     [[ -x ../tools/bin/uv ]] || python3 -m pip install --quiet --target ../tools 'uv>=0.14,<0.15'
-    ../tools/bin/uv sync --quiet --frozen --inexact --python 3.11 "${@:2}"
+    ../tools/bin/uv sync --quiet --frozen --inexact "${@:2}"
     ../tools/bin/uv pip install --quiet --no-config --python .venv 'jax[tpu]' ;;
 start)
     [[ $(cat attempt 2>/dev/null) != "$1" ]] || exit 0

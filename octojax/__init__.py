@@ -3,8 +3,6 @@
 Importing this package is quick: each function imports what it needs when it is called.
 """
 
-from __future__ import annotations
-
 import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

@@ -3,13 +3,11 @@
 import time
 from collections.abc import Iterable, Sequence
 from operator import length_hint
-from typing import TypeVar
 
 from rich import box, progress
 from rich.console import Console
 from rich.table import Column, Table
 
-_Item = TypeVar("_Item")
 _LOG_SECONDS = 30
 
 # Paths, names and instructions are users' text, and must not be read as markup.
@@ -40,7 +38,7 @@ def progress_bar() -> progress.Progress:
     )
 
 
-def track(items: Iterable[_Item], description: str, total: int | None = None) -> Iterable[_Item]:
+def track[Item](items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
     """A bar on a terminal, and in a log a line every half minute. `total` is needed if `items` has no length."""
     with progress_bar() as bar:
         logged = time.monotonic()

@@ -50,7 +50,7 @@ class Results:
         rows = [["task", *ROBOTS, "all"], *([task, *map(str, row.values())] for task, row in self.rates().items())]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         rows.insert(1, ["-" * width for width in widths])
-        lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
+        lines = ["| " + " | ".join(map(str.ljust, row, widths, strict=True)) + " |" for row in rows]
         return "\n".join(["Success on unseen scenes, with 95% intervals:", "", *lines])
 
 

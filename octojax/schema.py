@@ -40,7 +40,7 @@ class Document(NamedTuple):
     origin: str
 
     @classmethod
-    def read(cls, path: Path) -> "Document":
+    def read(cls, path: Path) -> Document:
         try:
             return cls(path.read_bytes(), str(path))
         except OSError as error:

@@ -21,7 +21,7 @@ class Team:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def aside(self) -> "Team":
+    def aside(self) -> Team:
         """The same hosts for another thread, whose exchanges are numbered apart from those that go on meanwhile."""
         other = Team(self.rank, self.size, self._client)
         other._turns = itertools.count((1 + next(self._turns)) << 32)

@@ -6,16 +6,15 @@ value is real. The tuples hold NumPy arrays in the loader and JAX arrays in a mo
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from octojax.dialogue import Fast, Template
 from octojax.schema import Record
 
-Array: TypeAlias = Any
+type Array = Any
 """A NumPy or JAX array."""
-_Value = TypeVar("_Value")
 
 
 class Observation(NamedTuple):
@@ -74,7 +73,7 @@ ACCURACY = "token_accuracy"
 """The one term that is logged and not minimized."""
 
 
-def losses(terms: Mapping[str, _Value]) -> dict[str, _Value]:
+def losses[Value](terms: Mapping[str, Value]) -> dict[str, Value]:
     return {name: term for name, term in terms.items() if name != ACCURACY}
 
 

@@ -3,7 +3,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -15,7 +14,6 @@ os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false"}
 # Most of the suite's time would go to optimizing programs that run only a few times.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
-os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false" * version("jax").startswith("0.10.")
 # Workers and the processes that tests start inherit this, and so compile each program once between them.
 if "PYTEST_XDIST_WORKER" not in os.environ:
     _compiled = tempfile.TemporaryDirectory()

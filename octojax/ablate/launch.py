@@ -34,7 +34,7 @@ def locally(jobs: Sequence[Job], processes: int) -> Ended:
         number = free.get()
         try:
             return job, pools[number].submit(job).result()
-        except (loky.BrokenProcessPool, SystemExit):
+        except loky.BrokenProcessPool, SystemExit:
             pools[number] = loky.ProcessPoolExecutor(1, timeout=_IDLE_SECONDS)
             return job, f"Its process was ended, perhaps for want of memory. See {job.result.parent / LOG}"
         finally:

@@ -58,7 +58,7 @@ class _Apart(Setup):
 
     def __init__(self, config: Config, out: Place) -> None:
         super().__init__(config, out)
-        self.mixture.embodiments = list(map(_own_actions, self.mixture.sources, self.mixture.embodiments))
+        self.mixture.embodiments = list(map(_own_actions, self.mixture.sources, self.mixture.embodiments, strict=True))
         self.description = describe(self.config, self.mixture, self.text_encoder)
         say("For Re-Mix, each source's actions are normalized on their own")
 

@@ -66,7 +66,7 @@ class Place:
 
     __fspath__ = __str__
 
-    def __truediv__(self, name: str | int) -> "Place":
+    def __truediv__(self, name: str | int) -> Place:
         return Place(f"{self}/{name}")
 
     @property

@@ -62,7 +62,7 @@ class Checkpoint:
         self._verify("description", stored)
 
     @classmethod
-    def find(cls, path: str | os.PathLike[str]) -> "Checkpoint":
+    def find(cls, path: str | os.PathLike[str]) -> Checkpoint:
         """A step's folder or an export. A run folder stands for its latest step, or for its best if it keeps one."""
         path = Place(path)
         if is_step(path):
@@ -76,7 +76,7 @@ class Checkpoint:
         return cls(path / FOLDER / best["step"])
 
     @classmethod
-    def latest(cls, run: Place) -> "Checkpoint | None":
+    def latest(cls, run: Place) -> Checkpoint | None:
         step = next(finished_steps(run / FOLDER), None)
         return None if step is None else cls(run / FOLDER / step)
 

@@ -1,7 +1,5 @@
 """The command that compares two policies' trials."""
 
-from __future__ import annotations
-
 import io
 import json
 import sys

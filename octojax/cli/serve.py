@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 
-def _mapping(spec: str) -> "Client":
+def _mapping(spec: str) -> Client:
     """The `client` of a spec, or of a file that holds nothing else."""
     from octojax.robot.client import Client
     from octojax.robot.registry import load_robot, robot_file

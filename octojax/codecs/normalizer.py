@@ -43,12 +43,12 @@ class Statistics(Record):
     max: tuple[float, ...]
 
     @classmethod
-    def of(cls, values: np.ndarray, rows: np.ndarray | None = None) -> "Statistics":
+    def of(cls, values: np.ndarray, rows: np.ndarray | None = None) -> Statistics:
         """Over the rows of float32 `[N, columns]` that are true in `[N]`: exact, in parallel and in fixed memory."""
         return cls.streamed([partial(column_pieces, values, rows, column) for column in range(values.shape[1])])
 
     @classmethod
-    def streamed(cls, columns: Sequence[Callable[[], Iterator[np.ndarray]]]) -> "Statistics":
+    def streamed(cls, columns: Sequence[Callable[[], Iterator[np.ndarray]]]) -> Statistics:
         """Each column is a function that gives its float32 values in pieces, and is called twice."""
         summary = partial(streaming.summarize, quantiles=list(_QUANTILES.values()))
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
@@ -70,7 +70,7 @@ class Normalizer(Record):
         grippers: np.ndarray,
         opening: tuple[float, float] = OPENING,
         discrete: np.ndarray | bool = False,
-    ) -> "Normalizer":
+    ) -> Normalizer:
         """Columns where `grippers` `[columns]` is true have the offset and scale `opening` in every dataset.
 
         Those that are `discrete` run from -1 to 1 by any method.

@@ -41,7 +41,7 @@ class TextCodec:
         self._tokenizer.encode_special_tokens = True  # so that "<eos>" in an instruction is five letters
 
     @classmethod
-    def pretrained(cls, model: str) -> "TextCodec":
+    def pretrained(cls, model: str) -> TextCodec:
         path = pretrained_file(model, "tokenizer.json")
         try:
             return cls(path.read_text(encoding="utf-8"))
@@ -49,7 +49,7 @@ class TextCodec:
             raise OctojaxError(f"{path} is not a tokenizer: {error}. Get a new copy.") from None
 
     @classmethod
-    def of_words(cls, texts: Iterable[str]) -> "TextCodec":
+    def of_words(cls, texts: Iterable[str]) -> TextCodec:
         """One token for each word in `texts`, in any letter case."""
         normalizer, splitter = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
         pieces = {piece for text in texts for piece in text.split(" ")}
@@ -68,7 +68,7 @@ class TextCodec:
         """The number of tokens before any that were added to the tokenizer's own."""
         return self._tokenizer.get_vocab_size(with_added_tokens=False)
 
-    def with_special_tokens(self) -> "TextCodec":
+    def with_special_tokens(self) -> TextCodec:
         """One that reads the name of a special token as that token."""
         marked = TextCodec(self.definition)
         marked._tokenizer.encode_special_tokens = False

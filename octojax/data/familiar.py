@@ -22,7 +22,7 @@ def checksum(instruction: str) -> int:
     return zlib.crc32(plain(instruction).encode())
 
 
-def _of_source(source: "Source", prompts: Prompts) -> set[int] | None:
+def _of_source(source: Source, prompts: Prompts) -> set[int] | None:
     if len(source.instructions) > _MOST:
         return None
     firsts, counts = source.steps["wordings"][np.repeat(source.train.episodes, source.steps["lengths"])].T
@@ -32,7 +32,7 @@ def _of_source(source: "Source", prompts: Prompts) -> set[int] | None:
     return {checksum(text) for row in rows for text in prompts.wordings(row) if text}
 
 
-def familiar(mixture: "Mixture", earlier: Familiar) -> dict[str, tuple[int, ...] | None]:
+def familiar(mixture: Mixture, earlier: Familiar) -> dict[str, tuple[int, ...] | None]:
     """Those of the training episodes and their paraphrases, with the `earlier` ones of a fine-tuned checkpoint."""
     known = dict(earlier)
     for source, prompts, body in zip(mixture.sources, mixture.prompts, mixture.embodiments, strict=True):

@@ -71,7 +71,7 @@ class Loader:
             requests |= {row: (dataset, steps) for row, steps in zip(draw.rows[::size].tolist(), wanted, strict=True)}
         return [requests[row] for row in range(len(self._rows))]
 
-    def stream(self, start: int = 0, stop: int | None = None) -> Generator[Batch, None, None]:
+    def stream(self, start: int = 0, stop: int | None = None) -> Generator[Batch]:
         """The batches of consecutive steps. Closing the generator ends its workers."""
         import grain
 

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import as_completed
-from typing import Any, TypeVar
+from typing import Any
 
 from octojax.console import track
-
-_Result = TypeVar("_Result")
 
 _MAX_WORKERS = 32
 WORTH_WORKERS = 64 << 20
@@ -20,7 +18,9 @@ def cores() -> int:
     return int(min(loky.cpu_count(), _MAX_WORKERS))
 
 
-def each(job: Callable[..., _Result], arguments: Sequence[tuple[Any, ...]], title: str, large: bool) -> list[_Result]:
+def each[Result](
+    job: Callable[..., Result], arguments: Sequence[tuple[Any, ...]], title: str, large: bool
+) -> list[Result]:
     """The results in order. The first failure stops the rest. Work that isn't `large` stays in this process."""
     import loky  # unlike multiprocessing, it neither forks JAX's threads nor runs the user's script again
 

@@ -30,7 +30,7 @@ class Conversion(Record):
     """Corrupt episodes that were left out."""
 
     @classmethod
-    def read(cls, folder: Folder) -> "Conversion | None":
+    def read(cls, folder: Folder) -> Conversion | None:
         contents, path = folder.file(CONVERSION_FILE), folder.path(CONVERSION_FILE)
         return None if contents is None else cls.parse(parse_yaml(contents, path), path)
 

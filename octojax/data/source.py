@@ -82,7 +82,7 @@ class Source:
         self.language_share = float(self.steps["spoken"][pool].sum() / max(len(self.pool), 1))
         """The share of training steps that have an instruction."""
 
-    def statistics(self, role: str, *others: "Source") -> Statistics:
+    def statistics(self, role: str, *others: Source) -> Statistics:
         """Of `state` or `action`, as the model gets it, over its pool and those of the robot's `others`."""
         return statistics([(one.steps, one.pool.episodes) for one in (self, *others)], self.spec, role, self._horizon)
 
@@ -203,7 +203,7 @@ def _episodes_in(dataset: Dataset, split: str) -> np.ndarray:
         known = {name: tfds.core.SplitInfo(name, [len(episodes)], 0) for name, episodes in dataset.splits.items()}
         try:
             found = tfds.core.splits.AbstractSplit.from_spec(split).to_absolute(known)
-        except (AssertionError, KeyError, ValueError):
+        except AssertionError, KeyError, ValueError:
             sizes = ", ".join(f"{name} ({len(episodes):,} episodes)" for name, episodes in dataset.splits.items())
             raise OctojaxError(
                 f"{dataset.folder} has no split '{split}'. It has {sizes}; "

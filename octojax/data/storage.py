@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import urlsplit
 
 import fsspec
@@ -15,8 +15,6 @@ import tenacity
 from filelock import FileLock, Timeout
 
 from octojax.errors import OctojaxError, UnreachableError
-
-_Result = TypeVar("_Result")
 
 CONNECTIONS = 64
 """Requests that one process keeps in flight."""
@@ -74,7 +72,7 @@ class Folder:
     def __str__(self) -> str:
         return self.url
 
-    def __truediv__(self, name: str) -> "Folder":
+    def __truediv__(self, name: str) -> Folder:
         return Folder(self.path(name))
 
     @property
@@ -82,18 +80,18 @@ class Folder:
         return posixpath.basename(self.url)
 
     @property
-    def real(self) -> "Folder":
+    def real(self) -> Folder:
         """With links followed."""
         return self if self.remote else Folder(Path(self.url).resolve())
 
     @property
-    def parent(self) -> "Folder":
+    def parent(self) -> Folder:
         return self if self.remote and not urlsplit(self.url).path else Folder(posixpath.dirname(self.url))
 
     def path(self, name: str) -> str:
         return posixpath.join(self.url, name)
 
-    def _ask(self, name: str, request: Callable[[str], _Result]) -> _Result:
+    def _ask[Result](self, name: str, request: Callable[[str], Result]) -> Result:
         try:
             return (_retrying(request) if self.remote else request)(self.path(name))
         except (FileNotFoundError, NotADirectoryError) as error:
@@ -104,7 +102,7 @@ class Folder:
             kind = UnreachableError if self.remote and _may_pass(error) else OctojaxError
             raise kind(f"Cannot read {self.path(name)}: {str(error) or type(error).__name__}") from None
 
-    def folders(self) -> list["Folder"]:
+    def folders(self) -> list[Folder]:
         """Those just below this one, bar the hidden."""
         entries = self._ask("", lambda path: self._files.ls(path, detail=True))
         names = [

@@ -61,7 +61,7 @@ def prompt_lengths(script: Script, source: Source, texts: Sequence[str], subtask
 class Turns:
     """Finishes rows whose actions are in place. A row that is to write a subtask loses them."""
 
-    def __init__(self, mixture: "Mixture", number: int) -> None:
+    def __init__(self, mixture: Mixture, number: int) -> None:
         assert isinstance(mixture.text, Script)
         assert mixture.config.dialogue
         self._source, self._body, self._script = mixture.sources[number], mixture.embodiments[number], mixture.text

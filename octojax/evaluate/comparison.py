@@ -30,7 +30,7 @@ class Finding(NamedTuple):
     verdict: str
 
     @classmethod
-    def of(cls, difference: float, interval: Interval | None, p: float, corrected: float) -> "Finding":
+    def of(cls, difference: float, interval: Interval | None, p: float, corrected: float) -> Finding:
         """The interval is made to agree with the verdict: it reaches zero without one, and stops there with one."""
         verdict = INCONCLUSIVE if corrected > ALPHA else "A better" if difference > 0 else "B better"
         if interval:

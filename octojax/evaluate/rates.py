@@ -21,7 +21,7 @@ class Rate(NamedTuple):
     trials: int
 
     @classmethod
-    def of(cls, outcomes: Iterable[bool]) -> "Rate":
+    def of(cls, outcomes: Iterable[bool]) -> Rate:
         results = list(outcomes)
         return cls(sum(results), len(results))
 
@@ -48,7 +48,7 @@ class Mean(NamedTuple):
     count: int  # type: ignore[assignment]
 
     @classmethod
-    def of(cls, values: Iterable[float]) -> "Mean":
+    def of(cls, values: Iterable[float]) -> Mean:
         numbers = list(values)
         count, mean = len(numbers), math.fsum(numbers) / len(numbers)
         return cls(mean, math.hypot(*(x - mean for x in numbers)) / math.sqrt(count * max(count - 1, 1)), count)

@@ -59,7 +59,7 @@ class Results(Record):
         return path
 
     @classmethod
-    def read(cls, path: str | Path) -> "Results":
+    def read(cls, path: str | Path) -> Results:
         """From the folder of an evaluation, its results.json, or a sheet of one policy's trials."""
         first, *others = cls.read_all(path)
         if others:
@@ -67,7 +67,7 @@ class Results(Record):
         return first
 
     @classmethod
-    def read_all(cls, path: str | Path) -> list["Results"]:
+    def read_all(cls, path: str | Path) -> list[Results]:
         """The same for a sheet that may hold several policies, in the order in which they first appear."""
         path = Path(path, RESULTS_FILE) if Path(path).is_dir() else Path(path)
         stored_as_json = path.suffix.lower() == ".json"

@@ -43,7 +43,7 @@ class _Requests:
         self._policy, self._robot, self._size = policy, robot, size
         self.waiting: dict[int, tuple[Request, Future[np.ndarray]]] = {}
 
-    def submit(self, slot: int, request: Request) -> "Future[np.ndarray]":
+    def submit(self, slot: int, request: Request) -> Future[np.ndarray]:
         self.waiting[slot] = request, Future()
         return self.waiting[slot][1]
 

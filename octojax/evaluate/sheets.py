@@ -7,14 +7,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from octojax.console import printable
 from octojax.errors import OctojaxError
 from octojax.evaluate import cells
 from octojax.evaluate.cells import fold
 
-_Value = TypeVar("_Value")
 MAX_TRIALS = 1_000_000
 _HEADER_ROWS = 50
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -112,7 +111,7 @@ class _Sheet:
     def _error(self, message: str) -> OctojaxError:
         return OctojaxError(f"{self.path}, row {self.row}: {message}")
 
-    def _cell(self, role: str, parse: Callable[[str], _Value]) -> _Value | None:
+    def _cell[Value](self, role: str, parse: Callable[[str], Value]) -> Value | None:
         if (column := self.columns.get(role)) is None:
             return None
         try:

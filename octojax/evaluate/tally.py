@@ -22,7 +22,7 @@ class Tally:
     """Of the pairs that have them."""
 
     @classmethod
-    def sum(cls, parts: Sequence["Tally"]) -> "Tally":
+    def sum(cls, parts: Sequence[Tally]) -> Tally:
         both, only_a, only_b, neither = map(
             sum, zip(*((p.both, p.only_a, p.only_b, p.neither) for p in parts), strict=True)
         )

@@ -35,7 +35,7 @@ class Run(NamedTuple):
     """How many it can take."""
 
     @classmethod
-    def of(cls, mask: jax.Array, length: int, choices: tuple[int, ...], bins: int) -> "Run":
+    def of(cls, mask: jax.Array, length: int, choices: tuple[int, ...], bins: int) -> Run:
         """From a mask `[..., width]`. `choices` is 0 for a continuous column. Discrete ids follow the `bins`."""
         columns = jnp.argsort(~mask, axis=-1, stable=True)[..., :length]
         count = jnp.array(choices, jnp.int32)[columns]

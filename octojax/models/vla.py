@@ -54,7 +54,7 @@ class Vla(Prompted):
         return self.head(outputs.reshape(len(mask), self.layout.horizon, -1))
 
     def loss(self, batch: Batch, keys: jax.Array) -> dict[str, Term]:
-        prompt, terms = self.prompt(batch.observation, batch.task), {}
+        prompt, terms = self.prompt(batch.observation, batch.task), dict[str, Term]()
         if self.replies:
             reply = self.reply(batch)
             outputs = self.vlm.decoder(self.followed(prompt, reply[:, :-1]), np.s_[-reply.shape[1] :])

@@ -1,15 +1,13 @@
 """The sizes of pretrained backbones. The fields and their defaults are those of a Hub `config.json`."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from octojax.codecs.text import pretrained_file
 from octojax.errors import OctojaxError
 from octojax.schema import Record, read_yaml, require_multiple
-
-_Config = TypeVar("_Config", bound=Record)
 
 
 class VisionConfig(Record):
@@ -163,7 +161,7 @@ def backbone_config(model: str) -> BackboneConfig:
     """From a Hub id, or a folder with `config.json`. Of a whole SigLIP it is the vision tower's."""
     settings = read_yaml(path := pretrained_file(model, "config.json"))
 
-    def parse(config: type[_Config], values: dict[str, Any], **fixed: Any) -> _Config:
+    def parse[Config: Record](config: type[Config], values: dict[str, Any], **fixed: Any) -> Config:
         known = {key: values[key] for key in config.model_fields if key in values}
         return config.parse(known | fixed | {"pretrained": model}, str(path))
 

@@ -56,7 +56,7 @@ class BertConfig(Record):
     def width(self) -> int:
         return self.hidden_size
 
-    def build(self, rngs: nnx.Rngs) -> "BertEncoder":
+    def build(self, rngs: nnx.Rngs) -> BertEncoder:
         return BertEncoder(self, rngs)
 
 

@@ -16,7 +16,7 @@ class Cache(NamedTuple):
     """Where the next token goes."""
 
     @classmethod
-    def of(cls, layers: list[Memory], valid: jax.Array, room: int) -> "Cache":
+    def of(cls, layers: list[Memory], valid: jax.Array, room: int) -> Cache:
         """With `room` for more tokens."""
         padded = jax.tree.map(lambda y: jnp.pad(y, [(0, 0), (0, room), (0, 0), (0, 0)]), layers)
         return cls(padded, jnp.pad(valid, [(0, 0), (0, room)]), jnp.array(valid.shape[1]))

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,6 @@ from flax import nnx
 from octojax.nn.dropout import Dropout
 from octojax.schema import Remat
 
-_Carry = TypeVar("_Carry")
 _KEPT = {"products": jax.checkpoint_policies.dots_with_no_batch_dims_saveable, "layers": None}
 
 
@@ -23,7 +22,7 @@ class Stacking:
     remat: Remat = "none"
     """What is kept for the gradient: everything, the linear layers' products, or only each layer's input."""
 
-    def run(self, layers: Sequence[Any], apply: Callable[[Any, _Carry], _Carry], x: _Carry) -> _Carry:
+    def run[Carry](self, layers: Sequence[Any], apply: Callable[[Any, Carry], Carry], x: Carry) -> Carry:
         """Passes the arrays `x` through each of `layers` by `apply`, which must keep their shapes."""
         if self.remat != "none":
             apply = jax.checkpoint(apply, policy=_KEPT[self.remat], prevent_cse=not self.scan)
@@ -66,7 +65,7 @@ def _paths(layer: Any) -> list[Any]:
     return [path for path, _ in jax.tree.leaves_with_path(layer)]
 
 
-def _scan(layers: list[Any], apply: Callable[[Any, _Carry], _Carry], x: _Carry) -> _Carry:
+def _scan[Carry](layers: list[Any], apply: Callable[[Any, Carry], Carry], x: Carry) -> Carry:
     structure = jax.tree.structure(layers[0])
     stacked = [jnp.stack(arrays) for arrays in zip(*map(jax.tree.leaves, layers), strict=True)]
     return jax.lax.scan(lambda x, arrays: (apply(jax.tree.unflatten(structure, arrays), x), None), x, stacked)[0]

@@ -42,7 +42,7 @@ class T5Config(Record):
     def width(self) -> int:
         return self.d_model
 
-    def build(self, rngs: nnx.Rngs) -> "T5Encoder":
+    def build(self, rngs: nnx.Rngs) -> T5Encoder:
         return T5Encoder(self, rngs)
 
 

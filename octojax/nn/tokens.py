@@ -24,14 +24,14 @@ class Tokens(NamedTuple):
     branch: np.ndarray  # [N]
 
     @classmethod
-    def group(cls, embeddings: jax.Array, valid: jax.Array, block: int, branch: int = SHARED) -> "Tokens":
+    def group(cls, embeddings: jax.Array, valid: jax.Array, block: int, branch: int = SHARED) -> Tokens:
         """Tokens of one block and branch. `valid` broadcasts to `[B, N]`."""
         count = embeddings.shape[1]
         valid = jnp.broadcast_to(valid, embeddings.shape[:2])
         return cls(embeddings, valid, np.full(count, block), np.full(count, branch))
 
     @classmethod
-    def join(cls, groups: Sequence["Tokens"]) -> "Tokens":
+    def join(cls, groups: Sequence[Tokens]) -> Tokens:
         embeddings, valid, block, branch = zip(*groups, strict=True)
         return cls(jnp.concatenate(embeddings, 1), jnp.concatenate(valid, 1), np.hstack(block), np.hstack(branch))
 

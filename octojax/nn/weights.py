@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +19,6 @@ from octojax.sharding.rules import weight_spec
 from octojax.types import Array
 
 Weights = dict[str, Array]
-_Module = TypeVar("_Module")
 
 
 def _name(path: tuple[Any, ...]) -> str:
@@ -41,10 +40,10 @@ class _Keys(nnx.Rngs):
         return self._next()
 
 
-class Blueprint(Generic[_Module]):
+class Blueprint[Module]:
     """A module's structure, worked out without allocating anything."""
 
-    def __init__(self, build: Callable[[nnx.Rngs], _Module]) -> None:
+    def __init__(self, build: Callable[[nnx.Rngs], Module]) -> None:
         self._build = build
         module = nnx.eval_shape(lambda: build(_Keys(jax.random.key(0))))
         self._graph, state = nnx.split(module)
@@ -103,7 +102,7 @@ class Blueprint(Generic[_Module]):
         """The weights on a device, with each kernel rounded once and for all as its layer would round it."""
         return {name: jnp.asarray(array, self._dtypes.get(name)) for name, array in weights.items()}
 
-    def bind(self, weights: Mapping[str, Array]) -> _Module:
+    def bind(self, weights: Mapping[str, Array]) -> Module:
         """The module with these weights, which must be exactly the ones that it has, and any LoRA adapters."""
         weights, adapters = lora.split(weights)
         wanted, given = ({name: array.shape for name, array in w.items()} for w in (self.shapes, weights))

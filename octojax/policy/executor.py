@@ -25,7 +25,7 @@ class _Plan(NamedTuple):
     """The step that its first action is for."""
     due: int
     """The step at which it comes into use."""
-    actions: "Future[np.ndarray]"  # [H, a] in model space
+    actions: Future[np.ndarray]  # [H, a] in model space
 
 
 class Executor:

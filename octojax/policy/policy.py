@@ -98,7 +98,7 @@ class Policy:
             if self.author and body.subtasks
         }
 
-    def with_planner(self, planner: "Policy") -> "Policy":
+    def with_planner(self, planner: Policy) -> Policy:
         """This policy, told what to do one subtask at a time by another. The two match robots by their specs' names."""
         known = {planner.robots[name].spec.name: one for name, one in planner._planners.items()}
         led = copy.copy(self)

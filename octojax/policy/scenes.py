@@ -34,7 +34,7 @@ class Scene(Record):
     state: dict[str, list[float]]
 
     @classmethod
-    def typical(cls, description: Description, robot: str, text: TextCodec | None) -> "Scene":
+    def typical(cls, description: Description, robot: str, text: TextCodec | None) -> Scene:
         """A full history and task. Without `text` it has no instruction."""
         body, layout = description.robots[robot], description.layout
         instruction = (

@@ -5,7 +5,7 @@ from typing import Any
 from octojax.codecs.images import Augmentation
 from octojax.dialogue import FastConfig
 from octojax.execution import Execution
-from octojax.models.config.prompted import ExpertConfig, Pi0Config, VlaConfig
+from octojax.models.config.prompted import ExpertConfig, Pi0Config, PlainConfig, VlaConfig
 from octojax.recipes import backbones
 from octojax.recipes.backbones import Backbone
 from octojax.recipes.tiny import tiny_config
@@ -73,7 +73,7 @@ def pi0_tiny() -> Config:
 
 
 def _fast(backbone: Backbone, dialogue: dict[str, Any]) -> Config:
-    model = VlaConfig(**backbone.fields, head={"kind": "fast"})
+    model = VlaConfig(**backbone.fields, head=PlainConfig(kind="fast"))
     return _pretrained(backbone, model, dialogue | {"lowercase": True}, horizon=32, fast=FastConfig())
 
 
@@ -89,7 +89,7 @@ def pi0_fast_small() -> Config:
 
 def pi0_fast_tiny() -> Config:
     """pi0-FAST for the built-in world: minutes on a CPU, and no download."""
-    model = VlaConfig(**backbones.tiny().fields, film=True, head={"kind": "fast"})
+    model = VlaConfig(**backbones.tiny().fields, film=True, head=PlainConfig(kind="fast"))
     return _tiny(model, _SPOKEN_STATE, 8000, fast=_TINY_FAST)
 
 

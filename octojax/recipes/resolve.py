@@ -4,7 +4,7 @@ import os
 import runpy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from ml_collections import ConfigDict
 
@@ -13,9 +13,9 @@ from octojax.errors import OctojaxError, suggest
 from octojax.recipes.catalogue import RECIPES
 from octojax.training.config import Config
 
-Recipe: TypeAlias = str | os.PathLike[str] | ConfigDict
+type Recipe = str | os.PathLike[str] | ConfigDict
 """A name, an experiment file, or an edited result of `get`."""
-Data: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+type Data = str | os.PathLike[str] | Mapping[str, Any]
 """A path, `PATH=SHARE`, `PATH=2x` (with a number for each stage after commas), or the fields of a `SourceConfig`."""
 
 
@@ -97,5 +97,5 @@ def _assign(values: dict[str, Any], key: str, value: Any) -> None:
             for name in node.keys() - ({"width", "blocks"} if both_mlps else set()):
                 del node[name]
         node[leaf] = value
-    except (AttributeError, IndexError, TypeError):
+    except AttributeError, IndexError, TypeError:
         raise OctojaxError(f"The config has no key '{key}'.") from None

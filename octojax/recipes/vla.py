@@ -5,7 +5,7 @@ from typing import Any
 from octojax.codecs.images import Augmentation
 from octojax.data.config import SourceConfig
 from octojax.execution import Execution
-from octojax.models.config.prompted import VlaConfig
+from octojax.models.config.prompted import PlainConfig, VlaConfig
 from octojax.nn import backbone_config
 from octojax.recipes import backbones
 from octojax.recipes.backbones import Backbone
@@ -106,7 +106,7 @@ def _oft(backbone: Backbone) -> Config:
         5e-4,
         150_000,
         64,
-        model=VlaConfig(**backbone.fields, head={"kind": "parallel"}),
+        model=VlaConfig(**backbone.fields, head=PlainConfig(kind="parallel")),
         data=backbone.data(2, {}, OPENVLA_CROP, horizon=8, state=True),
         execution=Execution(execution_horizon=8),
         finetune=FinetuneConfig.model_validate({"mode": "lora", "lora": {"rank": 32, "alpha": 16}}),
@@ -134,7 +134,7 @@ def _palm_e(backbone: Backbone) -> Config:
         1e-4,
         20_000,
         256,
-        model=VlaConfig(**backbone.fields, head={"kind": "none"}),
+        model=VlaConfig(**backbone.fields, head=PlainConfig(kind="none")),
         data=backbone.data(2, {"plan": plan, "plan_share": 1, "plan_every": 10, "markers": True}, state=True),
         finetune=FinetuneConfig(freeze=("vlm/decoder",)),
     )

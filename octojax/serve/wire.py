@@ -59,7 +59,7 @@ def unpack(message: bytes | str) -> dict[Any, Any]:
     limits = {"max_array_len": _MAX_ITEMS, "max_map_len": _MAX_ITEMS, "max_str_len": _MAX_TEXT}
     try:
         request = msgpack.unpackb(message, object_hook=from_map, list_hook=counted, ext_hook=_no_extension, **limits)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise OctojaxError(
             f"The request is not one msgpack value, or is past a limit: {_MAX_TEXT:,} bytes of text, {_MAX_ITEMS:,} "
             f"items in a list or map, or {_MAX_VALUES:,} in all. Send frames as arrays."

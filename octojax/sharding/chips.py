@@ -68,7 +68,7 @@ class Devices(NamedTuple):
     """The TPU slices or GPU hosts, between which the links are slower."""
 
     @classmethod
-    def named(cls, name: str) -> "Devices":
+    def named(cls, name: str) -> Devices:
         """`tpu-v4-128`, `tpu-v5e-256-x2` for two slices, `h100-x8` or `cpu-x4`."""
         text = name.strip().lower().replace("_", "-")
         for pattern, spelling in _SPELLINGS.items():

@@ -40,7 +40,7 @@ class Operation:
     inputs: list[Value]
     outputs: list[Value]
     over: frozenset[str] = frozenset()
-    body: "Program | None" = None
+    body: Program | None = None
     times: int = 1
     carried: int = 0
     """How many of a loop's outputs are its carry."""
@@ -192,7 +192,7 @@ class Program:
         ]
         outputs = []
         for x, var, spec in zip(inner.run(jaxpr, parts), eqn.outvars, eqn.params["out_specs"], strict=True):
-            axes = tuple(map(frozenset.union, x.division, division(spec, x.aval.ndim)))
+            axes = tuple(map(frozenset.union, x.division, division(spec, x.aval.ndim), strict=True))
             outputs.append(self._add("reshape", x, self.value(var.aval, axes, x.from_batch)))
         return outputs
 

@@ -20,7 +20,7 @@ class Chore:
     """In a fixed order, so that a scene has just one right next step."""
 
     @classmethod
-    def random(cls, name: ChoreName, scene: Scene, rng: np.random.Generator) -> "Chore":
+    def random(cls, name: ChoreName, scene: Scene, rng: np.random.Generator) -> Chore:
         """To `clear`, the scene's targets become the plate, which is for fruit, and the tray."""
         first, second = (scene.targets[i] for i in rng.permutation(2))
         if name == "clear":

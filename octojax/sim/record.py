@@ -107,7 +107,7 @@ def record(
 
 
 def record_corrections(
-    path: str | Path, policy: "Policy", env: Tabletop, episodes: int, seed: int = 0, robot: str | None = None
+    path: str | Path, policy: Policy, env: Tabletop, episodes: int, seed: int = 0, robot: str | None = None
 ) -> Path:
     """Writes episodes of a chore in which a script tells the policy each subtask, and the policy acts on it.
 

@@ -29,7 +29,7 @@ class Thing:
     y: float
 
     @classmethod
-    def apart(cls, name: str, others: list["Thing"], rng: np.random.Generator) -> "Thing":
+    def apart(cls, name: str, others: list[Thing], rng: np.random.Generator) -> Thing:
         """At a random place, well away from the `others`."""
         while True:
             thing = cls(name, *rng.uniform(-_SPREAD, _SPREAD, 2).tolist())
@@ -73,7 +73,7 @@ class Scene:
     """The number of a tablecloth."""
 
     @classmethod
-    def random(cls, rng: np.random.Generator) -> "Scene":
+    def random(cls, rng: np.random.Generator) -> Scene:
         """Three different objects and two different targets, well apart, with no robot yet."""
         names = [OBJECTS[i] for i in rng.permutation(len(OBJECTS))[:3]]
         names += [TARGETS[i] for i in rng.permutation(len(TARGETS))[:2]]

@@ -27,7 +27,7 @@ class Goal:
     direction: str
 
     @classmethod
-    def random(cls, skill: Skill, scene: Scene, rng: np.random.Generator) -> "Goal":
+    def random(cls, skill: Skill, scene: Scene, rng: np.random.Generator) -> Goal:
         thing = scene.objects[rng.integers(len(scene.objects))]
         target = scene.targets[rng.integers(len(scene.targets))]
         with_room = [name for name, (x, y) in DIRECTIONS.items() if thing.x * x + thing.y * y < 0.1]

@@ -18,7 +18,7 @@ class Feed:
         self.waited = 0.0
         """Seconds that the caller has spent waiting for batches."""
 
-    def __call__(self, batches: Iterator[Batch], size: int) -> Generator[Batch, None, None]:
+    def __call__(self, batches: Iterator[Batch], size: int) -> Generator[Batch]:
         """Global batches of `size` rows, from this host's parts of them."""
 
         def fetch() -> Batch | None:

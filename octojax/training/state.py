@@ -25,7 +25,7 @@ class TrainState(NamedTuple):
         rest = self._replace(weights={name: self.weights[name] for name in self.average}, average={})
         return {"weights": self.policy_weights, "training": {_name(p): x for p, x in jax.tree.leaves_with_path(rest)}}
 
-    def restored(self, checkpoint: Checkpoint, mesh: Mesh) -> "TrainState":
+    def restored(self, checkpoint: Checkpoint, mesh: Mesh) -> TrainState:
         """The stored values for this tree of shapes."""
         weights, rest = (checkpoint.arrays(item, mesh) for item in ("weights", "training"))
         arrays = {f"{group}/{name}": x for group in ("weights", "average") for name, x in weights.items()} | rest

@@ -29,7 +29,7 @@ _PIECE = 4 << 20
 def _open(path: Path) -> Any:
     try:
         return h5py.File(base.present(path), "r", locking=False)
-    except (FileNotFoundError, PermissionError):
+    except FileNotFoundError, PermissionError:
         raise
     except OSError as error:
         raise ValueError(f"it is not a whole HDF5 file: {error}") from None
@@ -58,7 +58,7 @@ def datasets_among(files: list[Path]) -> list[Path]:
                 if _is_episode(file) or (_demos(file) and _is_libero(file)):
                     return [path.parent]
                 found += [path] if _demos(file) else []
-        except (OSError, ValueError):
+        except OSError, ValueError:
             unreadable.append(path)  # opening it as a dataset says what is wrong
     return [files[0].parent] if unreadable and not found else sorted(found + unreadable)
 
@@ -75,7 +75,7 @@ def _setting(group: Any, attribute: str, *keys: str) -> Any:
         value = json.loads(group.attrs[attribute])
         for key in keys:
             value = value[key]
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         return None
     return value
 
@@ -93,7 +93,7 @@ class Episodes(Listing):
                 if rate := _setting(file["data"], "env_args", "env_kwargs", "control_freq"):
                     self.rate_hz = float(rate)
                 train, valid = ({*map(_text, file.get(f"mask/{name}", ()))} for name in ("train", "valid"))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return whole  # reading it says what is wrong
         splits = dict.fromkeys(demos, "train")
         if train.intersection(demos):

@@ -113,7 +113,7 @@ def file_name(root: Path, info: Info, row: dict[str, Any], camera: str | None = 
     def fill(template: str) -> str:
         try:
             name = posixpath.normpath(_SLOT.sub(lambda slot: format(values[slot[1]], slot[2] or ""), template))
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise OctojaxError(f"{root / LEROBOT_INFO} has a path that cannot be filled in: {template}") from None
         if name.split("/")[0] in ("", ".", ".."):
             raise OctojaxError(f"{root / LEROBOT_INFO} names a file outside its own folder: {name}")

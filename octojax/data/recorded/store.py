@@ -81,7 +81,7 @@ class FrameStore(NamedTuple):
             if not piece or google_crc32c.value(piece) != checksum:
                 raise ValueError
             return _inflate(piece, inflated) if inflated else piece
-        except (OSError, ValueError, struct.error):
+        except OSError, ValueError, struct.error:
             self.path(block).unlink(missing_ok=True)
             return None
         finally:

@@ -41,7 +41,7 @@ def open_index(files: Files, skip_corrupt: bool) -> Columns:
     if hosts.size > 1 and len(set(keys)) == 1 and not all(indexed):
         if not any(indexed):
             hosts.each(lambda: _parts(files, kind, skip_corrupt, slice(hosts.rank, None, hosts.size)))
-            spread(kind, list(map(_part_key, files.metadata.shards, files.stats)), wanted=hosts.leads)
+            spread(kind, list(map(_part_key, files.metadata.shards, files.stats, strict=True)), wanted=hosts.leads)
             hosts.lead(lambda: whole().notes)
             shutil.rmtree(cache_root() / kind, ignore_errors=True)
         spread("index", [key], wanted=True)
@@ -77,7 +77,7 @@ def _build(files: Files, kind: str, skip_corrupt: bool, out: ColumnWriter) -> di
     contents = hashlib.sha256(digest([(shard.split, shard.episodes) for shard in metadata.shards]).encode())
     steps, skipped, first_problem = 0, 0, None
     out.append("starts", np.zeros(1, np.int64))
-    for key in map(_part_key, metadata.shards, files.stats):
+    for key in map(_part_key, metadata.shards, files.stats, strict=True):
         part = Columns(cache_root() / kind / key)
         out.append("starts", steps + np.cumsum(part["lengths"]))
         steps += int(part["lengths"].sum())

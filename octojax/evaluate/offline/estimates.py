@@ -18,7 +18,7 @@ class Estimate(Record):
     """Student's 95% interval. A single episode has none."""
 
     @classmethod
-    def of(cls, means: np.ndarray, lowest: float = 0.0) -> "Estimate":
+    def of(cls, means: np.ndarray, lowest: float = 0.0) -> Estimate:
         """From one value `[E]` for each episode."""
         interval = (mean := Mean.of(means.tolist())).interval
         return cls(mean=mean.value, interval=interval and (max(interval[0], lowest), interval[1]))

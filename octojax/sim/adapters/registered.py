@@ -19,7 +19,7 @@ def tasks(
     """`arguments` go to `gymnasium.make`. An episode that reaches the step `limit` is judged there."""
     try:
         threshold = None if success_return is None else float(success_return)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise OctojaxError(f"success_return must be a number, not {success_return!r}.") from None
     if filmed:
         with _make(name, arguments) as env:
