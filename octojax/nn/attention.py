@@ -65,8 +65,8 @@ def attention(
     fused: Callable[..., jax.Array] = partial({"cudnn": _cudnn, "splash": _splash}[kernel], visible)
     # Splash has no rule for the partitioner, and cuDNN's does not tie the rows of a mask to those of the queries.
     if free := set((mesh := jax.sharding.get_abstract_mesh()).axis_names) - set(mesh.manual_axes):
-        rows, heads = sharding.free_spec(sharding.ROWS), sharding.free_spec(sharding.ROWS, None, sharding.TENSOR)
-        specs = heads, heads, heads, rows
+        by_row, heads = sharding.free_spec(sharding.ROWS), sharding.free_spec(sharding.ROWS, None, sharding.TENSOR)
+        specs = heads, heads, heads, by_row
         fused = jax.shard_map(fused, in_specs=specs, out_specs=heads, axis_names=free, check_vma=False)
     return fused(query, key, value, valid)[:, :queries]
 

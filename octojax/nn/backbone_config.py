@@ -101,7 +101,12 @@ _GEMMA |= {"num_attention_heads": 16, "num_key_value_heads": 16, "head_dim": 256
 _SO400M = {"hidden_size": 1152, "intermediate_size": 4304, "num_hidden_layers": 27, "num_attention_heads": 16}
 
 
-_SMOL = {"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30, "num_attention_heads": 9}
+_SMOL: dict[str, Any] = {
+    "hidden_size": 576,
+    "intermediate_size": 1536,
+    "num_hidden_layers": 30,
+    "num_attention_heads": 9,
+}
 _SMOL |= {"num_key_value_heads": 3, "rms_norm_eps": 1e-5, "rope_theta": 100_000}
 
 
