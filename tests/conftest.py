@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from tokenizers import Tokenizer
 
 # Before anything imports JAX, TensorFlow or TFDS.
 os.environ |= {"NO_GCE_CHECK": "true", "TF_CPP_MIN_LOG_LEVEL": "2", "COLUMNS": "200"}
@@ -21,11 +23,13 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
 
 import octojax
 from benchmarks.gpu import made_up_t5
+from octojax.codecs.text import TextCodec
+from octojax.recipes import RECIPES
 from octojax.sim import ROBOTS
 from octojax.sim.record import record
 from octojax.sim.scene import OBJECTS, TARGETS
 from octojax.sim.tasks import DIRECTIONS
-from tests.support import QUICK
+from tests.support import QUICK, TOKENS
 
 
 def pytest_addoption(parser):
@@ -86,6 +90,27 @@ def run(recordings, tmp_path_factory):
     """A finished run on two robots."""
     data = [recordings["gantry"], recordings["scara"]]
     return octojax.train("octo-tiny", data, out=tmp_path_factory.mktemp("run"), overrides=QUICK)
+
+
+@pytest.fixture(scope="session")
+def chores(tmp_path_factory):
+    """Recordings whose steps have subtasks."""
+    folder = tmp_path_factory.mktemp("chores")
+    return {robot: record(folder / robot, robot, 8, ["clear", "gather", "place"]) for robot in ROBOTS}
+
+
+@pytest.fixture(scope="session")
+def small_tokenizer(tmp_path_factory):
+    """A folder with one that knows the built-in world's words, and has the special tokens of every backbone."""
+    configs = [make() for make in RECIPES.values()]
+    dialogues = [config.data.dialogue for config in configs if config.data.dialogue]
+    forms = [text for one in dialogues for text in (*one.literals, one.end or "")]
+    texts = [*OBJECTS, *TARGETS, *DIRECTIONS, "reach push put the on clear table everything", *forms]
+    texts += [f"zz{number}" for number in range(TOKENS - TextCodec.of_words(texts).vocabulary)]
+    tokenizer = Tokenizer.from_str(TextCodec.of_words(texts).definition)
+    tokenizer.add_special_tokens(sorted({name for text in forms for name in re.findall("<[^>]*>", text)}))
+    tokenizer.save(str((folder := tmp_path_factory.mktemp("tokenizer")) / "tokenizer.json"))
+    return str(folder)
 
 
 @pytest.fixture(scope="session")

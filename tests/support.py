@@ -18,6 +18,9 @@ from octojax.robot import RobotSpec
 
 QUICK = {"steps": 6, "batch_size": 8, "log_every": 2, "save_every": 3, "validation_frames": 8, "data.history": 2}
 
+TOKENS = 700
+"""In the tokenizer that stands for a pretrained one, before its special tokens."""
+
 STUDY = """
 from octojax.ablate.study import new
 

@@ -8,6 +8,7 @@ from octojax.codecs.script import Turn
 from octojax.errors import OctojaxError
 from octojax.policy.inputs import InputWriter, Steps, write_words
 from octojax.policy.writing import Author
+from octojax.types import Batch
 
 
 class Planner:
@@ -32,19 +33,19 @@ class Planner:
     def check(self, instruction: str | None) -> None:
         write_words(self._layout.blank(1).task, 0, self._author.text, self._turn(instruction, ()))
 
-    def __call__(
-        self,
-        histories: Sequence[Steps],
-        instructions: Sequence[str | None],
-        earlier: Sequence[Sequence[str]],
-        rows: int = 0,
-    ) -> list[str]:
-        """The model is given at least `rows` rows, so that batches of several sizes share one compiled program."""
-        batch = self._layout.blank(max(rows, size := len(histories)))
+    def prepare(
+        self, histories: Sequence[Steps], instructions: Sequence[str | None], earlier: Sequence[Sequence[str]]
+    ) -> Batch:
+        """Exactly what the model is shown."""
+        batch = self._layout.blank(len(histories))
         for row, (history, instruction, given) in enumerate(zip(histories, instructions, earlier, strict=True)):
             self.writer.write_history(batch, row, history)
             write_words(batch.task, row, self._author.text, self._turn(instruction, given))
-        subtasks = self._author.write(batch, np.arange(len(batch.source)) % size)[:size]
-        if not all(subtasks):
+        return batch
+
+    def write(self, batch: Batch, rows: int = 0) -> list[str]:
+        """The model is given at least `rows` rows, so that batches of several sizes share one compiled program."""
+        size = len(batch.source)
+        if not all(subtasks := self._author.write(batch, np.arange(max(rows, size)) % size)[:size]):
             raise OctojaxError("The planner's output is not a subtask, so there is no action to take.")
         return subtasks

@@ -128,7 +128,8 @@ class Policy:
         """The next step toward the instruction, in words. `earlier` holds the episode's subtasks so far."""
         if not (planner := self.planner(robot)):
             raise OctojaxError(_NO_SUBTASKS)
-        return planner([_listed(observation)], [instruction], [[earlier] if isinstance(earlier, str) else earlier])[0]
+        given = [earlier] if isinstance(earlier, str) else earlier
+        return planner.write(planner.prepare([_listed(observation)], [instruction], [given]))[0]
 
     def subtasks(self, requests: Sequence[Request], robot: str | None = None, rows: int = 0) -> list[str | None]:
         """The one that each request is to act on. The planner is asked for those that are due and not given."""
@@ -140,8 +141,8 @@ class Policy:
         agendas = [request.agenda or Agenda(1) for request in requests]
         due = [n for n, request in enumerate(requests) if not given[n] and agendas[n].is_due(request.step)]
         asked = [(requests[n].history, requests[n].instruction, agendas[n].subtasks) for n in due]
-        histories, instructions, earlier = zip(*asked, strict=True) if due else ((), (), ())
-        written = dict(zip(due, planner(histories, instructions, earlier, rows) if due else (), strict=True))
+        answers = planner.write(planner.prepare(*zip(*asked, strict=True)), rows) if due else []
+        written = dict(zip(due, answers, strict=True))
         for n, request in enumerate(requests):
             if subtask := given[n] or written.get(n):
                 agendas[n].note(subtask, request.step, planned=n in written)

@@ -3,9 +3,18 @@
 import pytest
 
 from octojax.recipes import RECIPES, resolve
+from tests.support import TOKENS
 
-TINY = [name for name in RECIPES if name.endswith("-tiny")]
-EVERY = [name if name in TINY else pytest.param(name, marks=pytest.mark.slow) for name in RECIPES]
+
+def _apart_from_data(name):
+    config = RECIPES[name]()
+    return config.model_copy(update={"data": config.data.model_copy(update={"sources": ()})}).model_dump_json()
+
+
+# rt2-x is rt2 on other data, which tests replace anyway.
+_DISTINCT = [*{_apart_from_data(name): name for name in reversed(RECIPES)}.values()][::-1]
+TINY = [name for name in _DISTINCT if name.endswith("-tiny")]
+EVERY = [name if name in TINY else pytest.param(name, marks=pytest.mark.slow) for name in _DISTINCT]
 
 _CAMERAS = {"data.cameras.primary.size": (32, 32), "data.cameras.wrist.size": (16, 16)}
 _RESNET = {"model.backbone.channels": (16, 16), "model.backbone.blocks": 1, "model.backbone.pretrained": None}
@@ -37,11 +46,33 @@ _INPUTS = {
 }
 
 
-def settings(name, text_encoder=None):
+def _prompted(config, tokenizer):
+    """The backbone keeps its kind, its tokenizer's special tokens and the recipe's wording."""
+    backbone = config.model.backbone.model_dump() | {"pretrained": None}
+    narrow = {"pretrained": None, "hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    for tower in backbone["vision"]:
+        tower |= narrow | {"num_hidden_layers": 1 + bool(tower["output_layer"]), "patch_size": 4, "image_size": 16}
+    backbone["language"] |= narrow | {"num_hidden_layers": 2, "head_dim": 8, "num_key_value_heads": 1}
+    backbone["language"]["vocab_size"], backbone["projector"] = TOKENS + 16, [16 for _ in backbone["projector"]]
+    side = 8 * backbone["scale_factor"]
+    overrides = {f"data.cameras.{name}.size": (side, side) for name in config.data.cameras}
+    overrides |= {"model.backbone": backbone, "data.horizon": min(config.data.horizon, 4), "finetune": None}
+    overrides |= {"data.language": {"tokenizer": tokenizer, "min_tokens": 8, "answer_tokens": 8}}
+    overrides |= {"execution.execution_horizon": 1} | ({"data.fast.vocabulary": 128} if config.data.fast else {})
+    return overrides | ({"model.head.width": 8, "model.head.mlp_width": 8} if config.model.family == "pi0" else {})
+
+
+def settings(name, text_encoder=None, tokenizer=None):
     config, overrides = resolve(name), {}
     for kind in _INPUTS.keys() - config.model.unread:
         overrides |= _INPUTS[kind]
-    if name not in TINY:
+    if name not in TINY and config.model.prompted:
+        overrides |= _prompted(config, tokenizer)
+    elif name not in TINY:
         overrides |= {key: size for key, size in _CAMERAS.items() if key.split(".")[2] in config.data.cameras}
         overrides |= SHRUNK[name] | ({"data.language.encoder": text_encoder} if config.data.language.encoder else {})
     return overrides
+
+
+def plans(name):
+    return bool((dialogue := resolve(name).data.dialogue) and dialogue.plan_share)

@@ -1,6 +1,7 @@
 """What must hold for every recipe. Published sizes run at a reduced width and depth, on the same code."""
 
 from functools import partial
+from itertools import groupby
 from types import SimpleNamespace
 
 import jax
@@ -17,16 +18,17 @@ from octojax.recipes import resolve
 from octojax.sharding.mesh import make_mesh
 from octojax.training.setup import describe
 from octojax.training.step import Trainer
-from tests.recipes.sizes import EVERY, settings
+from octojax.types import losses
+from tests.recipes.sizes import EVERY, plans, settings
 from tests.support import assert_same, raw_step
 
 FAST = {"optimizer.learning_rate": 2e-3, "optimizer.warmup_steps": 0, "batch_size": 12, "steps": 100}
 
 
 @pytest.fixture(scope="module", params=EVERY)
-def case(request, recordings, small_t5):
-    data = [f"{recordings[robot]}=1" for robot in ("gantry", "scara", "picker")]
-    config = resolve(request.param, data, settings(request.param, small_t5) | FAST)
+def case(request, recordings, chores, small_t5, small_tokenizer):
+    data = [f"{(chores if plans(request.param) else recordings)[robot]}=1" for robot in ("gantry", "scara", "picker")]
+    config = resolve(request.param, data, settings(request.param, small_t5, small_tokenizer) | FAST)
     mixture = Mixture(config.data)
     encoder = FrozenEncoder.pretrained(small_t5) if config.data.language.encoder else None
     trainer = Trainer(config, description := describe(config, mixture, encoder), make_mesh(config.mesh))
@@ -38,7 +40,7 @@ def case(request, recordings, small_t5):
     @jax.jit
     @jax.value_and_grad
     def loss(weights, batch):
-        return sum(term.total.sum() for term in trainer.blueprint.bind(weights).loss(batch, keys).values())
+        return sum(term.total.sum() for term in losses(trainer.blueprint.bind(weights).loss(batch, keys)).values())
 
     state = trainer.initialize()
     first_loss = float(loss(state.weights, batch)[0])
@@ -73,6 +75,9 @@ def test_every_weight_gets_a_gradient(case):
 def test_every_input_changes_the_output(case):
     leaves, tree = jax.tree.flatten_with_path(case.batch)
     unread = {".source", *([".task.tokens"] if case.batch.task.embeddings is not None else [])}
+    if getattr(getattr(model := case.policy.description.model, "head", None), "kind", None) in ("fast", "none"):
+        unread |= {".actions", ".action_mask"}  # FAST's tokens stand for them, and a planner has none
+    assert model.acts or not case.batch.action_mask.any()
     for number, (path, x) in enumerate(leaves):
         if x.size and jax.tree_util.keystr(path) not in unread:
             changed = [leaf for _, leaf in leaves]
@@ -98,6 +103,7 @@ def test_garbage_in_masked_slots_changes_nothing(case):
             embeddings=None if task.embeddings is None else spoil(task.embeddings, task.token_mask),
         ),
         actions=np.where(batch.action_mask, batch.actions, np.nan),
+        answer=batch.answer and batch.answer._replace(tokens=spoil(batch.answer.tokens, batch.answer.mask)),
     )
     assert_same(case.loss(spoilt), case.loss(batch))
 
@@ -105,8 +111,12 @@ def test_garbage_in_masked_slots_changes_nothing(case):
 def test_a_saved_policy_reloads_to_the_same_outputs(case, tmp_path):
     with store.saving(tmp_path, keep=1) as saver:
         store.save(saver, 1, {"description": case.policy.description.model_dump(mode="json")}, case.arrays)
+    loaded = octojax.load(tmp_path)
+    if not loaded.description.model.acts:
+        assert loaded.author.write(case.batch) == case.policy.author.write(case.batch) != [""] * 12
+        return
     inputs = case.batch.observation, case.batch.task, case.batch.action_mask[:, -1, 0], np.uint32(0)
-    before, after = case.policy.sample(*inputs), octojax.load(tmp_path).sample(*inputs)
+    before, after = case.policy.sample(*inputs), loaded.sample(*inputs)
     assert before.shape == case.batch.actions[:, -1].shape
     assert np.isfinite(before).all()
     assert_same(after, before)
@@ -122,8 +132,16 @@ def test_serving_builds_the_tensors_of_the_evaluation_loader(case, number, monke
         history = [raw_step(source, at) for at in range(first, step + 1)]
         instruction = source.instructions[source.instruction_ids(np.array([step]))[0]]
         told = instruction if case.mixture.embodiments[number].language else None
-        served = case.policy.prepare([history], [told], robot=source.name)
-        wanted = jax.tree.map(lambda x, row=row: x[row : row + 1], batch)
+        wanted, subtasks = jax.tree.map(lambda x, row=row: x[row : row + 1], batch), [None]
+        if planner := case.policy.planner(source.name):
+            ids, table = source.dataset.text(source.spec.subtask)
+            subtasks = [table[n] for n, _ in groupby(ids[source.steps["stored"][first : step + 1]])]
+        if planner and wanted.answer.mask.any():
+            # The subtask that is due may or may not have been given when the planner is asked.
+            asked = [planner.prepare([history], [told], [earlier]) for earlier in (subtasks, subtasks[:-1])]
+            served = next((one for one in asked if np.array_equal(one.task.tokens, wanted.task.tokens)), asked[0])
+        else:
+            served = case.policy.prepare([history], [told], robot=source.name, subtasks=subtasks[-1:])
         assert_same(served.observation, wanted.observation)
         if wanted.task.token_mask.any():
             assert_same(served.task, wanted.task)
