@@ -26,6 +26,10 @@ class VisionConfig(Record):
     use_swiglu_ffn: Literal[False] = False
     output_layer: int | None = None
     """An index into transformers' `hidden_states`, so -2 for the last layer but one. Null adds the final norm."""
+    timm_module: str | None = None
+    """For weights in timm's layout, the start of their names."""
+    colours: tuple[tuple[float, float, float], tuple[PositiveFloat, PositiveFloat, PositiveFloat]] | None = None
+    """The means and the deviations of red, green and blue from 0 to 1, if they are not the model type's own."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -60,6 +64,8 @@ class LanguageConfig(Record):
     rope_type: Literal["default"] = "default"
     attention_bias: Literal[False] = False
     mlp_bias: Literal[False] = False
+    unused_rows: int = Field(0, ge=0)
+    """A pretrained table may go on for this many rows after `vocab_size`. They are not read."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -99,7 +105,16 @@ BackboneConfig = VisionConfig | LanguageConfig | VlmConfig
 _GEMMA = {"vocab_size": 256_000, "hidden_size": 3072, "intermediate_size": 24576, "num_hidden_layers": 28}
 _GEMMA |= {"num_attention_heads": 16, "num_key_value_heads": 16, "head_dim": 256, "tie_word_embeddings": True}
 _SO400M = {"hidden_size": 1152, "intermediate_size": 4304, "num_hidden_layers": 27, "num_attention_heads": 16}
-
+_PRISMATIC = {"patch_size": 14, "output_layer": -2, "hidden_act": "gelu"}
+_LARGE = {"hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 24, "num_attention_heads": 16}
+TIMM_TOWERS: dict[str, dict[str, Any]] = {
+    "vit_large_patch14_reg4_dinov2.lvd142m": _LARGE | {"model_type": "dinov2_with_registers", "num_register_tokens": 4},
+    "vit_so400m_patch14_siglip_224": _SO400M,
+}
+"""OpenVLA's config gives only their names."""
+_MODULES = "vision_backbone.featurizer", "vision_backbone.fused_featurizer"
+_ROUNDED = (0.484375, 0.455078125, 0.40625), (0.228515625, 0.2236328125, 0.224609375)
+"""ImageNet's colours in bfloat16, as OpenVLA's released preprocessor has them."""
 
 _SMOL: dict[str, Any] = {
     "hidden_size": 576,
@@ -113,7 +128,7 @@ _SMOL |= {"num_key_value_heads": 3, "rms_norm_eps": 1e-5, "rope_theta": 100_000}
 def _from(pretrained: str | None, vision: Sequence[dict[str, Any]], language: dict[str, Any], **own: Any) -> VlmConfig:
     source = {"pretrained": pretrained}
     parts = {"vision": [source | tower for tower in vision], "language": source | language}
-    return VlmConfig.parse(source | parts | own, "")
+    return VlmConfig.parse(source | parts | own, pretrained or "")
 
 
 def smolvlm(pretrained: str | None = None) -> VlmConfig:
@@ -125,17 +140,33 @@ def smolvlm(pretrained: str | None = None) -> VlmConfig:
 def paligemma(pretrained: str | None = None) -> VlmConfig:
     """The 3B model for 224 pixels."""
     sizes = {"vocab_size": 257_152, "hidden_size": 2048, "intermediate_size": 16384, "num_hidden_layers": 18}
+    sizes |= {"unused_rows": 64}  # the Hub's table goes on with the image token, and padding
     language = _language(sizes | {"model_type": "gemma", "num_attention_heads": 8, "num_key_value_heads": 1})
     return _from(pretrained, [_SO400M | {"patch_size": 14}], language, image_token=257_152, prefix_lm=True)
 
 
+def _fused(pretrained: str | None, language: LanguageConfig, colours: Sequence[Any]) -> VlmConfig:
+    vision = [
+        _PRISMATIC | sizes | {"timm_module": module, "colours": own}
+        for sizes, module, own in zip(TIMM_TOWERS.values(), _MODULES, colours, strict=True)
+    ]
+    projector = 4 * sum(tower["hidden_size"] for tower in vision), language.hidden_size
+    text = language.model_dump(exclude={"pretrained"})
+    return _from(pretrained, vision, text, image_token=32_000, projector=projector)
+
+
 def openvla(pretrained: str | None = None) -> VlmConfig:
-    """The 7B model."""
-    dino = {"model_type": "dinov2_with_registers", "hidden_size": 1024, "num_hidden_layers": 24}
-    both = {"patch_size": 14, "output_layer": -2, "hidden_act": "gelu"}
-    vision = _dino(dino | both | {"num_attention_heads": 16}), _SO400M | both
-    language = {"vocab_size": 32_064, "rms_norm_eps": 1e-5}
-    return _from(pretrained, vision, language, image_token=32_000, projector=(8704, 4096))
+    """The 7B model, with the settings of its files on the Hub."""
+    return _fused(pretrained, LanguageConfig(vocab_size=32_064), [_ROUNDED, ((0.5,) * 3,) * 2])
+
+
+def _colours(model: str) -> list[Any]:
+    """Of each of OpenVLA's towers. Its preprocessor obeys these, and not the `means` and `stds` beside them."""
+    settings = read_yaml(path := pretrained_file(model, "preprocessor_config.json"))
+    match settings:
+        case {"tvf_normalize_params": [{"mean": _, "std": _}, {"mean": _, "std": _}] as towers}:
+            return [(tower["mean"], tower["std"]) for tower in towers]
+    raise OctojaxError(f"{path} lacks the tvf_normalize_params of two towers. Get a new copy.")
 
 
 def small_fused(dino: str, siglip: str, smollm: str) -> VlmConfig:
@@ -188,7 +219,15 @@ def backbone_config(model: str) -> BackboneConfig:
         case "paligemma":
             vision, text = {}, {"model_type": "gemma"} | settings.get("text_config", {})
             own = {"image_token": settings.get("image_token_index", 256_000), "prefix_lm": True}
+        case "openvla":
+            if (names := settings.get("timm_model_ids")) != list(TIMM_TOWERS):
+                raise OctojaxError(f"'{model}' has the towers {names}. Only {' with '.join(TIMM_TOWERS)} is read.")
+            if not isinstance(text := settings.get("text_config"), dict):
+                raise OctojaxError(f"{path} has no text_config. Get a new copy.")
+            return _fused(model, parse(LanguageConfig, _language(text)), _colours(model))
         case _:
-            raise OctojaxError(f"'{model}' is a {kind}. Name a SigLIP, DINOv2, Llama, Gemma, SmolVLM or PaliGemma.")
+            raise OctojaxError(
+                f"'{model}' is a {kind}. Name a SigLIP, DINOv2, Llama, Gemma, SmolVLM, PaliGemma or OpenVLA."
+            )
     towers = [siglip(vision | settings.get("vision_config", {}))]
     return parse(VlmConfig, own, vision=towers, language=parse(LanguageConfig, _language(text)))

@@ -17,6 +17,7 @@ from octojax.nn.one_row import DecodingDense, one_row, suits
 from octojax.nn.products import Dense, product, side_by_side
 from octojax.nn.rotary import Turns, rotated, turns_at
 from octojax.nn.stacking import Stacking
+from octojax.nn.stored import Stored
 from octojax.nn.tokens import SHARED, Tokens
 from octojax.nn.towers import ACTIVATIONS, Tower
 
@@ -128,7 +129,14 @@ class LanguageModel(Tower):
         self.layers = nnx.List([Layer(config, dtype=dtype, rngs=rngs) for _ in range(config.num_hidden_layers)])
         self.norm, self.stacking = RmsNorm(config, dtype=dtype, rngs=rngs), Stacking()
         self.head = None if tied else DecodingDense(width, config.vocab_size, use_bias=False, dtype=dtype, rngs=rngs)
-        self.size, self.base = config.head_size, config.rope_theta
+        self.size, self.base, self.unused_rows = config.head_size, config.rope_theta, config.unused_rows
+
+    def find(self) -> dict[str, Stored]:
+        found, rows = super().find(), self.words.num_embeddings
+        for name, axis in (("words/embedding", 0), ("head/kernel", -1)):
+            if name in found and found[name].shape[axis] == rows + self.unused_rows > rows:
+                found[name] = found[name].piece(axis, 0, rows)
+        return found
 
     @property
     def stacked(self) -> list[Layer]:

@@ -37,9 +37,20 @@ class Stored(NamedTuple):
     order: tuple[int, ...]
     """The file's dimension for each of ours."""
     is_bfloat16: bool
+    corner: tuple[int, ...] | None = None
+    """Where it starts, if it is a piece of the file's tensor."""
+
+    def piece(self, axis: int, start: int, size: int) -> Stored:
+        shape, corner = list(self.shape), list(self.corner or (0,) * len(self.shape))
+        shape[axis], corner[axis] = size, corner[axis] + start
+        return self._replace(shape=tuple(shape), corner=tuple(corner))
 
     def read(self, part: tuple[slice, ...] | None = None, dtype: DTypeLike = np.float32) -> np.ndarray:
         """`part` has a slice for each of our dimensions."""
+        if self.corner:
+            spans = [range(start, start + size) for start, size in zip(self.corner, self.shape, strict=True)]
+            spans = [span[cut] for span, cut in zip(spans, part, strict=True)] if part else spans
+            part = tuple(slice(span.start, span.stop) for span in spans)
         with _opened(self.path) as file:  # anew each time, so that the pages that were read don't stay mapped
             if part:
                 array = file.get_slice(self.name)[tuple(part[i] for i in np.argsort(self.order))]

@@ -41,10 +41,13 @@ class Tower(nnx.Module):
         """Those of its weights that come from `source`."""
         return [name for name in names if self.source and not set(name.split("/")) & set(self.additions)]
 
+    def find(self) -> dict[str, Stored]:
+        """All that `source` holds for it, under our names."""
+        return find_weights(str(self.source), self.hub_names)
+
     def pretrained(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Stored]:
         """Where the weights in `shapes` lie, by their paths within this tower."""
-        found = find_weights(str(self.source), self.hub_names)
-        found = {name: tensor for name, tensor in found.items() if not name.startswith(self.omissions)}
+        found = {name: tensor for name, tensor in self.find().items() if not name.startswith(self.omissions)}
         wanted = {name: shapes[name] for name in self.loads(shapes)}
         for name in sorted(wanted.keys() | found.keys()):
             if (shape := found[name].shape if name in found else "absent") != wanted.get(name, "absent"):

@@ -1,5 +1,6 @@
 """The vision transformers of SigLIP (Zhai et al., 2023) and DINOv2 (Oquab et al., 2023)."""
 
+import re
 from functools import partial
 
 import jax
@@ -15,6 +16,7 @@ from octojax.nn.dropout import Dropout
 from octojax.nn.multihead import FeedForward, MultiHead
 from octojax.nn.products import Dense
 from octojax.nn.stacking import Stack
+from octojax.nn.stored import Stored, find_weights
 from octojax.nn.towers import ACTIVATIONS, Tower, imagenet_colours
 
 _LAYER, _OURS = r"encoder\.layers?\.(\d+)\.", r"stack/layers/\1/"
@@ -34,16 +36,39 @@ _NORMS = {
     _LAYER + r"(?:layer_)?norm2": _OURS + "mlp_norm",
     r"(?:post_)?layernorm": "norm",
 }
-_NAMES = {
+_OTHERS = {
     r"embeddings\.position_(?:embedding\.weight|embeddings)": "positions",
     r"embeddings\.cls_token": "class_token",
     r"embeddings\.register_tokens": "registers",
     _LAYER + r"layer_scale1\.lambda1": _OURS + "attention_gain",
     _LAYER + r"layer_scale2\.lambda1": _OURS + "mlp_gain",
-    **{rf"{theirs}\.weight": f"{ours}/kernel" for theirs, ours in _LINEAR.items()},
-    **{rf"{theirs}\.weight": f"{ours}/scale" for theirs, ours in _NORMS.items()},
-    **{rf"{theirs}\.bias": f"{ours}/bias" for theirs, ours in (_LINEAR | _NORMS).items()},
 }
+_PACKED = "attention/packed"
+
+
+def _names(start: str, linear: dict[str, str], norms: dict[str, str], others: dict[str, str]) -> dict[str, str]:
+    return {
+        **{start + theirs: ours for theirs, ours in others.items()},
+        **{rf"{start}{theirs}\.weight": f"{ours}/kernel" for theirs, ours in linear.items()},
+        **{rf"{start}{theirs}\.weight": f"{ours}/scale" for theirs, ours in norms.items()},
+        **{rf"{start}{theirs}\.bias": f"{ours}/bias" for theirs, ours in (linear | norms).items()},
+    }
+
+
+def timm_names(module: str) -> dict[str, str]:
+    """For a tower that lies under this `module` in timm's layout. OpenVLA renames LayerScale's `gamma`."""
+
+    def in_blocks(names: dict[str, str]) -> dict[str, str]:
+        return {rf"blocks\.(\d+)\.{re.escape(theirs)}": _OURS + ours for theirs, ours in names.items()}
+
+    linear = {"attn.qkv": _PACKED, "attn.proj": "attention/out", "mlp.fc1": "mlp/up", "mlp.fc2": "mlp/down"}
+    gains = {"ls1.scale_factor": "attention_gain", "ls2.scale_factor": "mlp_gain"}
+    return _names(
+        re.escape(f"{module}."),
+        in_blocks(linear) | {r"patch_embed\.proj": "patches"},
+        in_blocks({"norm1": "attention_norm", "norm2": "mlp_norm"}) | {"norm": "norm"},
+        in_blocks(gains) | {"pos_embed": "positions", "cls_token": "class_token", "reg_token": "registers"},
+    )
 
 
 def _bicubic(old: int, new: int) -> np.ndarray:
@@ -99,7 +124,7 @@ class VisionTower(Tower):
     """
 
     additions = ("film",)
-    hub_names = {rf"(?:model\.)?(?:vision_tower\.)?(?:vision_model\.)?{key}": ours for key, ours in _NAMES.items()}
+    hub_names = _names(r"(?:model\.)?(?:vision_tower\.)?(?:vision_model\.)?", _LINEAR, _NORMS, _OTHERS)
 
     def __init__(self, config: VisionConfig, condition: int = 0, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         def learned(*shape: int) -> nnx.Param:
@@ -107,13 +132,30 @@ class VisionTower(Tower):
 
         self.source, self.kind, self.side = config.pretrained, config.model_type, config.image_size // config.patch_size
         self.patches, dino = _Patches(config.patch_size, config.hidden_size, dtype, rngs), self.kind != "siglip"
-        self.positions = learned(1, 1 + self.side**2) if dino else learned(self.side**2)
+        self.timm, self.colours = config.timm_module, config.colours
+        placed = dino and not self.timm  # timm's class token holds its own position
+        self.positions = learned(1, placed + self.side**2) if dino or self.timm else learned(self.side**2)
         self.class_token = learned(1, 1) if dino else None
         self.registers = learned(1, config.num_register_tokens) if config.num_register_tokens else None
         self.stack = Stack([_Layer(config, condition, dtype, rngs) for _ in range(config.depth)])
         self.norm = _norm(config, rngs) if config.output_layer is None else None
         later = (f"stack/layers/{layer}/" for layer in range(config.depth, config.num_hidden_layers))
         self.omissions = () if self.norm else ("norm/", *later)
+
+    def find(self) -> dict[str, Stored]:
+        if not self.timm:
+            return super().find()
+        found = find_weights(str(self.source), timm_names(self.timm))
+        for name in [name for name in found if _PACKED in name and found[name].shape[-1] % 3 == 0]:
+            width = (packed := found.pop(name)).shape[-1] // 3
+            for number, part in enumerate(("query", "key", "value")):
+                found[name.replace(_PACKED, f"attention/{part}")] = packed.piece(-1, number * width, width)
+        return found
+
+    def _normalized(self, frames: jax.Array) -> jax.Array:
+        if self.colours:
+            return (frames / 255 - np.array(self.colours[0], "f")) / np.array(self.colours[1], "f")
+        return frames / 127.5 - 1 if self.kind == "siglip" else imagenet_colours(frames)
 
     def _positions(self, rows: int, columns: int) -> jax.Array:
         grid = self.positions[..., -(self.side**2) :, :].reshape(self.side, self.side, -1)
@@ -134,9 +176,10 @@ class VisionTower(Tower):
                 f"Frames must be uint8 RGB [B, H, W, 3] of {self.patches.side} pixels a side or more, "
                 f"and these are {frames.dtype} {list(frames.shape)}. The tower normalizes them itself."
             )
-        grid = self.patches(frames / 127.5 - 1 if self.kind == "siglip" else imagenet_colours(frames))
+        grid = self.patches(self._normalized(frames))
         grid += self._positions(*grid.shape[1:3])
-        first = [] if self.class_token is None else [self.class_token[...] + self.positions[:, :1]]
+        own = 0 if self.timm or self.class_token is None else self.positions[:, :1]
+        first = [] if self.class_token is None else [self.class_token[...] + own]
         first += [] if self.registers is None else [self.registers[...]]
         patches = grid.reshape(len(grid), -1, grid.shape[-1])
         x = jnp.concatenate([*(y.repeat(len(grid), 0) for y in first), patches], 1)

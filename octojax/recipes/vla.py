@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from octojax.codecs.images import Augmentation
 from octojax.data.config import SourceConfig
 from octojax.execution import Execution
+from octojax.models.config.openvla import ASK, OPENVLA_CROP, OPENVLA_DIALOGUE
 from octojax.models.config.prompted import PlainConfig, VlaConfig
 from octojax.nn import backbone_config
 from octojax.recipes import backbones
@@ -12,17 +12,8 @@ from octojax.recipes.backbones import Backbone
 from octojax.recipes.tiny import tiny_config
 from octojax.training.config import Config, FinetuneConfig, OptimizerConfig
 
-_ASK = "What action should the robot take to {instruction}?"
 _OPEN_X = (SourceConfig(path="rt-x"),)
 _OPENVLA, _SMOLLM = "openvla/openvla-7b", "HuggingFaceTB/SmolLM2-135M-Instruct"
-OPENVLA_DIALOGUE = {
-    "template": "<s>{images}{state}{text}",
-    "instruction": f"In: {_ASK}\nOut: ",
-    "question": "In: {question}\nOut: ",
-    "end": "</s>",
-    "lowercase": True,
-}
-OPENVLA_CROP = Augmentation(crop_area=(0.9, 0.9), brightness=0.2, contrast=0.2, saturation=0.2, hue=0.05)
 
 
 def _pretrained(rate: float, steps: int, batch_size: int, **fields: Any) -> Config:
@@ -38,7 +29,7 @@ def _tiny(
 
 
 def _rt2(backbone: Backbone, rate: float, **data: Any) -> Config:
-    dialogue = {"instruction": _ASK, "plan": f"{_ASK} Plan:", "subtask": f"{_ASK} Plan: {{subtask}}. Action:"}
+    dialogue = {"instruction": ASK, "plan": f"{ASK} Plan:", "subtask": f"{ASK} Plan: {{subtask}}. Action:"}
     model = VlaConfig(**backbone.fields)
     return _pretrained(rate, 80_000, 256, model=model, data=backbone.data(1, dialogue, **data))
 

@@ -20,6 +20,7 @@ from octojax.nn.stacking import Stacking
 from octojax.nn.tokens import Tokens
 from octojax.nn.towers import imagenet_colours, read_weights
 from octojax.nn.vlm import backbone_blueprint, in_order, load_backbone, place
+from tests.nn.hollow import located, write_hollow
 
 SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 4}
 VISION = SIZES | {"image_size": 16, "patch_size": 4}
@@ -97,6 +98,36 @@ def test_smolvlm_with_two_images_anywhere_in_padded_text(saved):
     found = logits_of(folder, ids, ids > 0, frames)
     close(found[:2][ids[:2] > 0], wanted[ids[:2] > 0])
     assert np.isnan(found[2]).all()  # it has an image and a quarter
+
+
+@pytest.mark.parametrize("tied", [True, False])
+def test_only_the_declared_rows_of_a_longer_table_are_left_out(saved, tied):
+    whole = backbone_config(saved("GemmaForCausalLM", **TEXT, tie_word_embeddings=tied)[0])
+    full, cut = load_backbone(whole), load_backbone(whole.model_copy(update={"vocab_size": 32, "unused_rows": 8}))
+    np.testing.assert_array_equal(cut.words.embedding[...], full.words.embedding[:32])
+    close(cut.logits(x := np.eye(16, dtype="f")), full.logits(x)[:, :32])
+    assert load_backbone(whole.model_copy(update={"unused_rows": 8})).words.embedding.shape == (40, 16)
+    with pytest.raises(OctojaxError, match="does not fit"):
+        load_backbone(whole.model_copy(update={"vocab_size": 32, "unused_rows": 7}))
+
+
+@pytest.mark.slow
+def test_paligemmas_files_fit_at_full_size(tmp_path):
+    """With the sizes in the Hub's config.json, and under the names that transformers saves."""
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    from transformers.core_model_loading import revert_weight_conversion
+
+    text = {"vocab_size": 257_216, "hidden_size": 2048, "intermediate_size": 16_384, "num_hidden_layers": 18}
+    text |= {"model_type": "gemma", "num_attention_heads": 8, "num_key_value_heads": 1}
+    vision = {"hidden_size": 1152, "intermediate_size": 4304, "num_hidden_layers": 27, "num_attention_heads": 16}
+    config = transformers.PaliGemmaConfig(text_config=text, vision_config=vision | {"patch_size": 14})
+    with torch.device("meta"):
+        model = transformers.PaliGemmaForConditionalGeneration(config)
+    saved = revert_weight_conversion(model, model.state_dict())
+    write_hollow(tmp_path / "model.safetensors", {name: list(x.shape) for name, x in saved.items()})
+    found = located(paligemma(str(tmp_path)))
+    assert found["decoder/words/embedding"].name == "language_model.model.embed_tokens.weight"
+    assert found["decoder/words/embedding"].shape == (257_152, 2048)
 
 
 @pytest.mark.slow
@@ -197,8 +228,8 @@ def test_the_published_sizes():
     shapes = backbone_blueprint(openvla()).shapes
     last_layers, final_norms = count(shapes, "vision/0/stack/layers/0/", "vision/1/stack/layers/0/"), 2 * (1024 + 1152)
     pooling = 3 * 1152 + count(shapes, "vision/1/stack/layers/0/attention/", "vision/1/stack/layers/0/mlp/")
-    assert count(shapes, "") == 7_498_157_728
-    assert count(shapes, "") + last_layers + final_norms + pooling - 1024 == 7_541_237_184  # less the class's position
+    assert count(shapes, "") == 7_498_156_704
+    assert count(shapes, "") + last_layers + final_norms + pooling == 7_541_237_184
 
 
 ON_A_MESH = """

@@ -6,8 +6,9 @@ from pathlib import Path
 from octojax.checkpoint.description import Description, Provenance
 from octojax.checkpoint.octo.architecture import Architecture, Settings
 from octojax.checkpoint.octo.files import OctoFolder
-from octojax.checkpoint.octo.robots import ARM, embodiment
+from octojax.checkpoint.octo.robots import embodiment
 from octojax.checkpoint.octo.weights import translate
+from octojax.checkpoint.oxe_robots import ARM, is_plain
 from octojax.codecs.images import Augmentation
 from octojax.codecs.text import TextCodec
 from octojax.errors import OctojaxError
@@ -63,7 +64,7 @@ def _hub_name(encoder: str) -> str:
 
 
 def _notes(description: Description, training: _Training) -> tuple[str, ...]:
-    plain = [name for name, body in description.robots.items() if list(body.spec.action) == ["action"]]
+    plain = [name for name, body in description.robots.items() if is_plain(body.spec)]
     notes = {
         "These return Octo's own action vector, which is what its data transform gave and may not be the robot's "
         f"command: {', '.join(plain)}.": plain,
