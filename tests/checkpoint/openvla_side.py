@@ -46,6 +46,7 @@ def save():
         gain = weight.ndim == 1 and not name.endswith("bias")
         weight.normal_(float(gain), weight[0].numel() ** -0.5 if linear else 0.3)
     model.get_input_embeddings().weight.mul_(4)  # so that each token of an action sways the next
+    model.projector.fc3.weight.mul_(4)  # and so that the frame does
     head = model.language_model.lm_head.weight
     head[31_744:32_000] *= 4  # as in a trained model, the likeliest token is an action
     model.bfloat16().save_pretrained(folder, max_shard_size="60MB")

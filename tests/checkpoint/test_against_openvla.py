@@ -30,7 +30,9 @@ CASES = {
 @pytest.fixture(scope="module")
 def both(tmp_path_factory):
     work, rng = tmp_path_factory.mktemp("openvla"), np.random.default_rng(0)
-    frames = {key: rng.integers(256, size=(*size, 3), dtype=np.uint8) for key, (*_, size) in CASES.items()}
+    frames = {key: rng.integers(128, size=(*size, 3), dtype=np.uint8) for key, (*_, size) in CASES.items()}
+    for colour, frame in enumerate(frames.values()):
+        frame[..., colour] += 128
     instructions = {key: case[0] for key, case in CASES.items()}
     np.savez(work / "frames.npz", **frames)
     (work / "tokenizer.json").write_text(openvla_files.tokenizer(), encoding="utf-8")
@@ -55,6 +57,10 @@ def both(tmp_path_factory):
     return policy, lambda *inputs: logits(arrays["weights"], *inputs), frames, np.load(work / "outputs.npz")
 
 
+def test_the_random_model_heeds_its_inputs(both):
+    assert len({tuple(both[3][f"{robot}/logits"].argmax(1)) for robot in CASES}) == len(CASES)
+
+
 @pytest.mark.parametrize("robot", CASES)
 def test_the_prompt_the_logits_and_the_action(both, robot):
     (policy, logits, frames, outputs), (instruction, camera, _) = both, CASES[robot]
@@ -64,7 +70,7 @@ def test_the_prompt_the_logits_and_the_action(both, robot):
 
     ours = logits(batch, theirs.argmax(1))
     print(f"{robot}: logits of up to {np.abs(theirs).max():.1f} differ by {np.abs(ours - theirs).max():.1e}")
-    np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-3)
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4)
 
     [found] = policy.predict(observation, instruction, robot=robot)
     if robot == "bridge_orig":  # whose gripper is held between closed and open

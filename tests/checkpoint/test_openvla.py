@@ -3,6 +3,9 @@
 import hashlib
 import itertools
 import json
+import os
+import subprocess
+import sys
 
 import jax.numpy as jnp
 import numpy as np
@@ -57,6 +60,26 @@ def test_any_part_of_a_packed_tensor_is_read_alone(folder):
     for tensor in (found[f"vision/1/stack/layers/0/attention/{name}/kernel"] for name in ("query", "value")):
         for part in itertools.product([slice(None), slice(0, 4), slice(4, 8)], repeat=2):
             np.testing.assert_array_equal(tensor.read(part), tensor.read()[part])
+
+
+ON_A_MESH = """
+import sys, jax, numpy as np
+from octojax.axes import MeshConfig
+from octojax.nn.backbone_config import VlmConfig
+from octojax.nn.vlm import load_backbone
+from octojax.sharding.mesh import make_mesh
+
+config = VlmConfig.model_validate_json(sys.argv[1])
+whole, divided = load_backbone(config), load_backbone(config, mesh=make_mesh(MeshConfig(fsdp=2, tensor=2)))
+assert not divided.vision[0].stack.layers[0].attention.value.kernel[...].is_fully_replicated
+jax.tree.map(np.testing.assert_array_equal, jax.tree.leaves(whole), jax.tree.leaves(divided))
+"""
+
+
+@pytest.mark.slow
+def test_four_devices_read_the_weights_that_one_does(folder):
+    command = [sys.executable, "-c", ON_A_MESH, backbone_config.backbone_config(str(folder)).model_dump_json()]
+    subprocess.run(command, env=os.environ | {"JAX_NUM_CPU_DEVICES": "4"}, check=True)
 
 
 def test_a_token_becomes_the_middle_of_its_bin_between_the_quantiles(folder, arrays):
