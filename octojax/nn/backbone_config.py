@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from octojax.codecs.text import pretrained_file
 from octojax.errors import OctojaxError
@@ -64,7 +64,7 @@ class LanguageConfig(Record):
     rope_type: Literal["default"] = "default"
     attention_bias: Literal[False] = False
     mlp_bias: Literal[False] = False
-    unused_rows: int = Field(0, ge=0)
+    unused_rows: NonNegativeInt = 0
     """A pretrained table may go on for this many rows after `vocab_size`. They are not read."""
 
     @model_validator(mode="after")
@@ -105,7 +105,7 @@ BackboneConfig = VisionConfig | LanguageConfig | VlmConfig
 _GEMMA = {"vocab_size": 256_000, "hidden_size": 3072, "intermediate_size": 24576, "num_hidden_layers": 28}
 _GEMMA |= {"num_attention_heads": 16, "num_key_value_heads": 16, "head_dim": 256, "tie_word_embeddings": True}
 _SO400M = {"hidden_size": 1152, "intermediate_size": 4304, "num_hidden_layers": 27, "num_attention_heads": 16}
-_PRISMATIC = {"patch_size": 14, "output_layer": -2, "hidden_act": "gelu"}
+_PRISMATIC: dict[str, Any] = {"patch_size": 14, "output_layer": -2, "hidden_act": "gelu"}
 _LARGE = {"hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 24, "num_attention_heads": 16}
 TIMM_TOWERS: dict[str, dict[str, Any]] = {
     "vit_large_patch14_reg4_dinov2.lvd142m": _LARGE | {"model_type": "dinov2_with_registers", "num_register_tokens": 4},
@@ -146,7 +146,7 @@ def paligemma(pretrained: str | None = None) -> VlmConfig:
 
 
 def _fused(pretrained: str | None, language: LanguageConfig, colours: Sequence[Any]) -> VlmConfig:
-    vision = [
+    vision: list[dict[str, Any]] = [
         _PRISMATIC | sizes | {"timm_module": module, "colours": own}
         for sizes, module, own in zip(TIMM_TOWERS.values(), _MODULES, colours, strict=True)
     ]
