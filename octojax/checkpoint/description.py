@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 from octojax.codecs.embodiment import Embodiment
+from octojax.codecs.foreign import Resize
 from octojax.codecs.images import Augmentation
 from octojax.codecs.normalizer import Method
 from octojax.codecs.script import text_codec
@@ -66,8 +67,8 @@ class Description(Record):
     """The sources that are not robots."""
     augmentation: dict[str, Augmentation]
     """For each camera and depth camera. Serving takes its centre crop from this."""
-    lanczos: bool = False
-    """Whether serving resizes frames as Octo's evaluation does. Only for weights that we have not trained."""
+    resize: Resize | None = None
+    """How serving resizes frames, if not as our training does. Only for weights that we have not trained."""
     execution: Execution = Execution()
     """How chunks are run by default."""
     tokenizer: str

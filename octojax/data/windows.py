@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from octojax.codecs import images, lanczos
+from octojax.codecs import images
+from octojax.codecs.foreign import RESIZES, Resize
 from octojax.data import order, turns
 from octojax.data.answers import answers_of, write_answers
 from octojax.data.chunks import action_chunks
@@ -35,17 +36,17 @@ class WindowBuilder:
     """Turns places in one source's episodes into rows of a batch.
 
     With `augment` false it makes the tensors that a policy makes when it serves: a centre crop, true colours, the
-    instruction as recorded and no demonstration. `as_octo` then resizes frames as a policy with Octo's weights does.
+    instruction as recorded and no demonstration. `resize` is that of a policy with imported weights.
     """
 
-    def __init__(self, mixture: Mixture, number: int, seed: int, augment: bool, as_octo: bool = False) -> None:
+    def __init__(self, mixture: Mixture, number: int, seed: int, augment: bool, resize: Resize | None = None) -> None:
         self._config, self._layout, self._number, self._augment = mixture.config, mixture.layout, number, augment
         self._source, self._body, self._prompts = (
             mixture.sources[number],
             mixture.embodiments[number],
             mixture.prompts[number],
         )
-        self._as_octo, self._text, self._demonstrations = as_octo, mixture.text, None
+        self._resize, self._text, self._demonstrations = resize, mixture.text, None
         if augment and (asked := self._config.trajectory) and asked.demonstration_share and not self._source.is_text:
             self._demonstrations = Demonstrations(
                 self._source, asked, mixture.span, order.stream_key(seed, self._source.name, "demonstration")
@@ -158,8 +159,8 @@ class WindowBuilder:
             else:
                 out, batch.task.goal_masks[slot][rows[i]] = batch.task.goals[slot][rows[i]], True
             view = camera.upright(pixels), out, boxes[i], camera.colour == "bgr"
-            if self._as_octo:
-                lanczos.prepare(*view)
+            if self._resize:
+                RESIZES[self._resize](*view)
             else:
                 images.prepare(*view, None if colours is None else colours[i], letterbox)
 

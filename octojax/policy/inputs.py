@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from octojax.checkpoint.description import Description
-from octojax.codecs import images, lanczos
+from octojax.codecs import images
 from octojax.codecs.embodiment import Embodiment
+from octojax.codecs.foreign import RESIZES
 from octojax.codecs.script import Turn
 from octojax.codecs.text import TextCodec
 from octojax.data.dataset import flatten
@@ -61,8 +62,9 @@ class InputWriter:
     def __init__(self, description: Description, body: Embodiment, text: TextCodec) -> None:
         self._layout, self._body, self._text = description.layout, body, text
         self._boxes = {name: augmentation.centre_box() for name, augmentation in description.augmentation.items()}
+        resize = description.resize
         self._prepare: dict[str, Callable[..., None]] = {
-            name: lanczos.prepare if description.lanczos else partial(images.prepare, letterbox=framing.letterbox)
+            name: RESIZES[resize] if resize else partial(images.prepare, letterbox=framing.letterbox)
             for name, framing in description.augmentation.items()
         }
 

@@ -21,9 +21,9 @@ pytestmark = pytest.mark.skipif(not PYTHON, reason="OCTOJAX_OPENVLA_PYTHON does 
 TEXT = {"vocab_size": 32_064, "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2}
 TEXT |= {"num_attention_heads": 4, "pad_token_id": 32_000}
 CASES = {
-    "bridge_orig": ("Put the carrot on the plate", "image_0", (224, 224)),
+    "bridge_orig": ("Put the carrot on the plate", "image_0", (480, 640)),
     "kuka": ("lift the PLATE", "image", (224, 224)),
-    "mine": ("lift", "image_primary", (224, 224)),
+    "mine": ("lift", "image_primary", (128, 160)),
 }
 
 

@@ -214,11 +214,11 @@ def test_an_input_that_never_differs_is_untested(tmp_path):
     assert "no other episode has a different one" in "".join(source.warnings())
 
 
-@pytest.mark.parametrize("lanczos", [False, True])
-def test_the_model_is_shown_what_serving_shows_it(recordings, lanczos):
+@pytest.mark.parametrize("resize", [None, "lanczos", "bicubic"])
+def test_the_model_is_shown_what_serving_shows_it(recordings, resize):
     settings = {"depths__primary": (32, 32), "history": 2, "cameras__primary__augment__crop_area": (0.5, 0.7)}
     policy = Scripted([recordings["picker"]], lambda *_: np.zeros(4), goal_share=0.5, **settings)
-    policy.description = policy.description.model_copy(update={"lanczos": lanczos})
+    policy.description = policy.description.model_copy(update={"resize": resize})
     result, source = found(policy, recordings["picker"], episodes=1), policy.mixture.sources[0]
     step, served = source.steps["lengths"][: result.episodes[0]].sum(), policy.description.layout.blank(1)
     writer = InputWriter(policy.description, policy.mixture.embodiments[0], policy.mixture.text)

@@ -122,7 +122,7 @@ def _describe(folder: OctoFolder, t5: str | None) -> Description:
             for name, statistics in training.statistics.items()
         },
         augmentation={camera: training.augmentation(camera) for camera in architecture.cameras},
-        lanczos=True,
+        resize="lanczos",
         tokenizer=text.definition,
         text_encoder=encoder,
         text_width=architecture.text_width,

@@ -94,7 +94,7 @@ def _describe(folder: Path, settings: files.Settings, backbone: VlmConfig, crop:
         ),
         robots=robots,
         augmentation={_CAMERA: OPENVLA_CROP if crop else Augmentation()},
-        lanczos=True,
+        resize="lanczos" if crop else "bicubic",
         tokenizer=text.definition,
         text_encoder=None,
         provenance=Provenance(

@@ -70,7 +70,7 @@ class Frames:
         )
         self._mixture = _Settled(description, body, source, self.donors, config)
         self.text, self.prompts = self._mixture.text, self._mixture.prompts[0]
-        self._builder = WindowBuilder(with_cached_frames(self._mixture), 0, 0, False, description.lanczos)
+        self._builder = WindowBuilder(with_cached_frames(self._mixture), 0, 0, False, description.resize)
         goals, both = description.provenance.goal_share, description.provenance.goal_and_language_share
         self._words_alone, self._goal_alone = goals + both < 1, goals > 0 or not both
 
