@@ -91,6 +91,7 @@ class Adaptation:
     def weights(self, fresh: Weights, pretrained: Weights, key: jax.Array) -> Weights:
         """The weights that fine-tuning starts from."""
         weights = fresh | {name: one.move(pretrained[one.source], fresh[name]) for name, one in self._carried.items()}
+        weights = {name: x.astype(fresh[name].dtype) for name, x in weights.items()}  # bfloat16 would lose small steps
         return weights | lora.adapters(weights, self._layers, self._lora.rank, self._lora.alpha, key)
 
     def table(self) -> Table:

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -17,6 +18,8 @@ from octojax.checkpoint.description import Description
 from octojax.nn import backbone_config
 from octojax.policy.policy import Policy
 from octojax.recipes import resolve
+from octojax.training.adaptation import Adaptation
+from octojax.training.config import FinetuneConfig
 from tests.checkpoint import openvla_files
 from tests.checkpoint.openvla_files import NORM_STATS, TEXT, statistics, write_weights
 from tests.nn.hollow import located, write_hollow
@@ -114,6 +117,13 @@ def test_a_fine_tuned_model_has_its_own_statistics_and_may_be_cropped(folder):
     assert (name, body.spec.name, list(body.cameras)) == ("libero_spatial", "libero_spatial_no_noops", ["primary"])
     commands = body.spec.actions_to_robot(body.action.decode(np.array([[[1.0] * 7, [-1] * 6 + [0]]])))["action"][0]
     np.testing.assert_allclose(commands, [[*own["action"]["q99"][:6], -1], [*own["action"]["q01"][:6], 1]], atol=1e-6)
+
+
+def test_fine_tuning_trains_float32_copies(folder):
+    description, items = openvla.convert(folder)
+    start, fresh = Adaptation(FinetuneConfig(), description, description), description.blueprint("float32").shapes
+    weights = jax.eval_shape(start.weights, fresh, items["weights"], jax.random.key(0))
+    assert {x.dtype.name for x in weights.values()} == {"float32"}
 
 
 def test_robots_may_differ_in_width(folder):
