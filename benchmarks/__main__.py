@@ -9,7 +9,20 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from benchmarks import decoding, endurance, formats, gpu, learning, planning, policies, scale, serving, speed, writing
+from benchmarks import (
+    compression,
+    decoding,
+    endurance,
+    formats,
+    gpu,
+    learning,
+    planning,
+    policies,
+    scale,
+    serving,
+    speed,
+    writing,
+)
 from benchmarks.bridge import NoSampleError
 from octojax.recipes import RECIPES
 
@@ -29,6 +42,7 @@ BENCHMARKS: dict[str, Callable[[str | None], dict[str, Any]]] = {
     "leak": endurance.leak,
     "serve": serving.serve,
     "decode": decoding.decode,
+    "fast": compression.compression,
     "demo": learning.demo,
     "spans": learning.spans,
     **{recipe: partial(learning.tiny, recipe) for recipe in RECIPES if recipe.endswith("-tiny")},

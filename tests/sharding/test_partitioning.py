@@ -1,5 +1,7 @@
 """What XLA's partitioner makes of the rules, and how near the plan comes to it."""
 
+import math
+import re
 from collections import Counter
 
 import pytest
@@ -58,12 +60,12 @@ def test_initialization_makes_each_device_its_own_part(found):
     assert not {"768,96", "10,64,96", "96,320"} & set(found["initialized"])
 
 
-def lowered(chip, shape, platform, **settings):
-    config = resolve("octo-base", overrides=settings)
+def lowered(chip, shape, platform, recipe="octo-base", **settings):
+    config = resolve(recipe, overrides=settings)
     trainer = Trainer(config, nominal_description(config), described_mesh(shape, CHIPS[chip]))
     text = traced_update(trainer).lower(lowering_platforms=(platform,)).as_text()
     assert f"mhlo.num_partitions = {trainer.mesh.size} " in text
-    assert "stablehlo.convolution" in text
+    assert ("stablehlo.convolution" if recipe == "octo-base" else "stablehlo.while") in text
     assert "xbf16>" in text
     return text
 
@@ -73,6 +75,15 @@ def test_octo_base_lowers_for_256_tpus_with_splash(accumulation):
     text = lowered("tpu-v4", (16, 4, 4), "tpu", accumulation=accumulation)
     assert "tpu_custom_call" in text
     assert all(f"splash_mha_{kernel}" in text for kernel in ("fwd", "dq", "dkv"))
+
+
+@pytest.mark.parametrize("recipe", ["openvla", "pi0", "pi05"])
+def test_the_large_models_lower_for_256_tpus_with_their_weights_divided(recipe):
+    text = lowered("tpu-v4", (4, 64, 1), "tpu", recipe, batch_size=256)
+    shapes = re.findall(r"%arg\d+: tensor<([\dx]+)xf32> \{([^%]*)", text.partition(") -> (")[0])
+    large = [layout for shape, layout in shapes if math.prod(map(int, shape.split("x"))) > 1 << 20]
+    assert len(large) > 500
+    assert all('"fsdp"' in layout for layout in large)
 
 
 def test_octo_base_lowers_for_cuda(monkeypatch):
