@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from octojax.evaluate.offline import Report
     from octojax.policy import Policy
     from octojax.policy.executor import Executor
-    from octojax.policy.export import export, import_octo
+    from octojax.policy.export import export, import_checkpoint
     from octojax.recipes.resolve import Data, Recipe
     from octojax.schema import Precision
     from octojax.sim.closed_loop import roll_out
@@ -30,7 +30,7 @@ __all__ = [
     "batches",
     "export",
     "finetune",
-    "import_octo",
+    "import_checkpoint",
     "load",
     "roll_out",
     "run_study",
@@ -41,7 +41,7 @@ _ELSEWHERE = {
     "Executor": "policy.executor",
     "Recorder": "data.recording",
     "export": "policy.export",
-    "import_octo": "policy.export",
+    "import_checkpoint": "policy.export",
     "roll_out": "sim.closed_loop",
     "run_study": "ablate.runner",
 }

@@ -27,20 +27,20 @@ def _report(out: Path, as_json: bool) -> None:
 
 
 @app.command("import")
-def import_octo(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="Octo's folder, a step in it, or hf://OWNER/NAME.")],
+def import_checkpoint(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A checkpoint's folder, or hf://OWNER/NAME.")],
     out: Out,
     robot: OneRobot = None,
     t5: Annotated[
         str | None,
-        typer.Option(metavar="FOLDER", help="Has T5's config.json and tokenizer.json. By default, the Hub's are used."),
+        typer.Option(metavar="FOLDER", help="For Octo: T5's config.json and tokenizer.json. By default, the Hub's."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Convert an Octo 1.5 checkpoint, with its statistics and T5."""
+    """Convert another project's checkpoint, with its statistics, into an export."""
     from octojax.policy import export
 
-    _report(export.import_octo(source, out, robot, t5), as_json)
+    _report(export.import_checkpoint(source, out, robot, t5=t5), as_json)
 
 
 @app.command()

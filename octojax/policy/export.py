@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from octojax import sharding
-from octojax.checkpoint import octo, store
+from octojax.checkpoint import layouts, store
 from octojax.checkpoint.description import Description
 from octojax.checkpoint.place import Place
 from octojax.console import say
@@ -55,13 +55,15 @@ def _adjusted(description: Description, overrides: Mapping[str, Any]) -> Descrip
     return Description.parse(values, "Invalid settings for the export")
 
 
-def import_octo(source: str | Path, out: str | Path, robot: str | None = None, t5: str | Path | None = None) -> Path:
-    """Writes an Octo 1.5 checkpoint, from a folder or `hf://owner/name`, as `export` would.
+def import_checkpoint(
+    source: str | Path, out: str | Path, robot: str | None = None, **options: str | Path | None
+) -> Path:
+    """Writes another project's checkpoint, from a folder or `hf://owner/name`, as `export` would.
 
-    `t5` is a folder with T5's `config.json` and `tokenizer.json`, which otherwise come from the Hub.
+    `options` are those of `octojax import` that suit its layout, such as `t5`.
     """
     out = _unused(out)
-    description, arrays = octo.convert(str(source), str(Path(t5).expanduser()) if t5 else None)
+    description, arrays = layouts.convert(str(source), **options)
     description, config = _only(description, robot), description.text_encoder
     for note in description.provenance.notes:
         say(note)

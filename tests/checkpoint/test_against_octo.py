@@ -78,14 +78,14 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def imported(folder):
-    return convert(str(folder / "whole"), str(folder / "t5"))
+    return convert(folder / "whole", str(folder / "t5"))
 
 
 @pytest.mark.parametrize("layout", ["ocdbt", "folders"])
 def test_sharded_arrays(folder, imported, layout):
     assert b"PLACEHOLDER" in (folder / layout / "7/default/checkpoint").read_bytes()
     assert (folder / layout / "7/default/manifest.ocdbt").exists() == (layout == "ocdbt")
-    assert_same(convert(str(folder / layout), str(folder / "t5"))[1], imported[1])
+    assert_same(convert(folder / layout, str(folder / "t5"))[1], imported[1])
 
 
 def test_from_raw_inputs_to_actions(folder, imported, monkeypatch):

@@ -16,7 +16,7 @@ from octojax.codecs import lanczos
 from octojax.codecs.embodiment import slot_name
 from octojax.codecs.text import TextCodec
 from octojax.data.oxe import MIXTURES, registry_name
-from octojax.policy.export import import_octo
+from octojax.policy.export import import_checkpoint
 from octojax.robot import load_robot
 from tests.checkpoint import octo_files
 from tests.oxe.test_against_octo import DIFFERENCES
@@ -65,6 +65,7 @@ def test_from_the_hub_to_a_policy(source, small_t5, tmp_path):
     assert report["robots"] == list(SOUP)
     assert "Octo's own action vector" in result.stderr
     wanted = {"steps": 300, "batch_size": 512, "learning_rate": 2e-4, "text_encoder": "google-t5/t5-base"}
+    assert report["provenance"]["origin"] == "Octo 1.5, imported from hf://lab/octo"
     assert wanted.items() <= report["provenance"].items()
     assert report["provenance"]["shares"]["kuka"] == pytest.approx(2 / 325)
 
@@ -85,7 +86,7 @@ def test_from_the_hub_to_a_policy(source, small_t5, tmp_path):
 
 
 def test_each_robot_gets_octos_numbers(source, small_t5):
-    description, declared = convert(str(source), small_t5)[0], set()
+    description, declared = convert(source, small_t5)[0], set()
     output = np.random.default_rng(0).uniform(0, 1, (4, 7))
     for name, body in description.robots.items():
         stored = SOUP[name]["action"]
@@ -115,7 +116,7 @@ def test_fine_tuned_by_octos_script(source, small_t5):
     arrays = octo_files.narrow_arrays(TextCodec.pretrained(small_t5).vocabulary, cameras, chunk=10)
     octo_files.write(source, config, stored, arrays, cameras, history=1, step=1000)
 
-    description = convert(str(source), small_t5)[0]
+    description = convert(source, small_t5)[0]
     assert list(description.robots) == ["robot"]
     assert "z-scores" in description.provenance.notes[-1]
     assert (description.provenance.shares, description.provenance.batch_size) == ({}, None)
@@ -123,7 +124,7 @@ def test_fine_tuned_by_octos_script(source, small_t5):
     data = {"name": "bridge_dataset", "action_proprio_normalization_type": "bounds", "standardize_fn": None}
     tuning = {"dataset_kwargs": data, "batch_size": 64, "traj_transform_kwargs": {"goal_relabeling_strategy": None}}
     (source / "finetune_config.json").write_text(json.dumps(tuning))
-    description = convert(str(source), small_t5)[0]
+    description = convert(source, small_t5)[0]
     layout, body = description.layout, description.robots["bridge_dataset"]
     assert (layout.history, layout.horizon, layout.action_width, layout.cameras) == (1, 2, 5, {"primary": (32, 32)})
     assert (body.language, body.goals, list(body.spec.action)) == (True, False, ["action"])
@@ -135,7 +136,7 @@ def test_fine_tuned_by_octos_script(source, small_t5):
 def test_a_robot_narrower_than_the_head_is_refused(source, small_t5):
     edit(source / "dataset_statistics.json", "viola", octo_files.statistics(5))
     with pytest.raises(OctojaxError, match="viola has 5 action columns and the head has 7"):
-        convert(str(source), small_t5)
+        convert(source, small_t5)
 
 
 def test_lanczos_equals_pillows():
@@ -153,22 +154,22 @@ def test_a_known_name_with_another_transform_or_no_quantiles(source, small_t5):
     (source / "dataset_statistics.json").write_text(json.dumps({"viola": {"action": stored}}))
     entry = {"name": "viola", "standardize_fn": {"module": "mine", "name": "transform"}}
     edit(source / "config.json", "dataset_kwargs", {"dataset_kwargs_list": [entry]})
-    body = convert(str(source), small_t5)[0].robots["viola"]
+    body = convert(source, small_t5)[0].robots["viola"]
     assert list(body.spec.action) == ["action"]
     assert list(body.action.statistics.q99) == stored["max"]
 
 
 @pytest.mark.parametrize("ocdbt", [True, False])
 def test_arrays_outside_the_msgpack_file(source, small_t5, arrays, ocdbt):
-    whole, folder, name = convert(str(source), small_t5)[1], source / "300/default", HEAD.replace("/", ".")
+    whole, folder, name = convert(source, small_t5)[1], source / "300/default", HEAD.replace("/", ".")
     store = {"driver": "file", "path": f"{folder}/"}
     spec = {"driver": "zarr", "kvstore": {"driver": "ocdbt", "base": store} if ocdbt else store, "path": name}
     stored = tensorstore.open(spec, create=True, dtype="float32", shape=arrays[HEAD].shape).result()
     octo_files.pack(folder / "checkpoint", arrays | {HEAD: f"PLACEHOLDER://{name}"})
     with pytest.raises(OctojaxError, match="Cannot read"):  # and not zeros for the chunk that isn't there
-        convert(str(source), small_t5)
+        convert(source, small_t5)
     stored.write(arrays[HEAD]).result()
-    assert_same(convert(str(source / "300"), small_t5)[1], whole)
+    assert_same(convert(source / "300", small_t5)[1], whole)
 
 
 @pytest.mark.parametrize(
@@ -195,7 +196,7 @@ def test_what_cannot_be_reproduced_is_refused(source, small_t5, tmp_path, monkey
     monkeypatch.syspath_prepend(source)
     edit(source / "config.json", key, value)
     with pytest.raises(OctojaxError, match=message):
-        import_octo(source, tmp_path / "out", t5=small_t5)
+        import_checkpoint(source, tmp_path / "out", t5=small_t5)
     assert "planted" not in sys.modules
     assert not (tmp_path / "out").exists()
 
@@ -213,23 +214,25 @@ def test_what_cannot_be_reproduced_is_refused(source, small_t5, tmp_path, monkey
 def test_arrays_that_do_not_fit(source, small_t5, arrays, change, message):
     octo_files.pack(source / "300/default/checkpoint", change(arrays))
     with pytest.raises(OctojaxError, match=message):
-        convert(str(source), small_t5)
+        convert(source, small_t5)
 
 
 def test_files_that_are_not_a_checkpoint(source, small_t5, tmp_path):
-    with pytest.raises(OctojaxError, match="no Octo checkpoint"):
-        convert(str(tmp_path))
+    with pytest.raises(OctojaxError, match=r"(?s)no checkpoint to import.*Octo 1\.5: config\.json"):
+        import_checkpoint(tmp_path, tmp_path / "out")
     with pytest.raises(OctojaxError, match="Cannot get hf://"):
-        convert("hf://not/a/name")
+        import_checkpoint("hf://not/a/name", tmp_path / "out")
+    with pytest.raises(OctojaxError, match=r"Octo 1\.5, which takes no --tokenizer"):
+        import_checkpoint(source / "300", tmp_path / "out", tokenizer=small_t5)
     (source / "300/default/checkpoint").write_text("version https://git-lfs.github.com/spec/v1\n")
     with pytest.raises(OctojaxError, match="Git LFS"):
-        convert(str(source), small_t5)
+        convert(source, small_t5)
     (source / "config.json").write_text(json.dumps(octo_files.config(t5=small_t5)))
     with pytest.raises(OctojaxError, match="Pass --t5"):  # a checkpoint doesn't get to name a path
-        convert(str(source))
+        convert(source)
     (source / "dataset_statistics.json").write_text("null")
     with pytest.raises(OctojaxError, match=r"dataset_statistics\.json is empty"):
-        convert(str(source), small_t5)
+        convert(source, small_t5)
 
 
 def test_full_size(real_data, small_t5, tmp_path):
@@ -245,7 +248,7 @@ def test_full_size(real_data, small_t5, tmp_path):
     sizes = {"vocab_size": 32128, "d_model": 768, "d_kv": 64, "d_ff": 3072, "num_layers": 12, "num_heads": 12}
     (t5 / "config.json").write_text(json.dumps({"model_type": "t5", **sizes}))
 
-    checkpoint = Checkpoint.find(import_octo(source, tmp_path / "out", t5=t5))
+    checkpoint = Checkpoint.find(import_checkpoint(source, tmp_path / "out", t5=t5))
     shutil.rmtree(source)
     items = checkpoint.weights(), checkpoint.arrays("text_encoder")
     assert [sum(x.size for x in item.values()) for item in items] == [27_042_060, 109_628_544]

@@ -287,7 +287,7 @@ def test_a_trained_run_on_two_robots(run, recordings):
 def test_an_imported_octo_on_bridge(bridge, small_t5, tmp_path):
     arrays = octo_files.narrow_arrays(TextCodec.pretrained(small_t5).vocabulary)
     octo = octo_files.write(tmp_path / "octo", octo_files.config(), {"bridge_dataset": octo_files.statistics()}, arrays)
-    description, items = convert(str(octo), small_t5)
+    description, items = convert(octo, small_t5)
     policy = Policy(description, items["weights"], FrozenEncoder(description.text_encoder, items["text_encoder"]))
     source = found(policy, bridge, episodes=3)
     assert source.status == "unknown"

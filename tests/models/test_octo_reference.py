@@ -6,13 +6,13 @@ import pytest
 
 import octojax
 from octojax.checkpoint.store import Checkpoint
-from octojax.policy.export import import_octo
+from octojax.policy.export import import_checkpoint
 from octojax.types import Observation, Task
 
 
 @pytest.fixture(scope="module")
 def imported(real_data, tmp_path_factory):
-    return import_octo(real_data / "octo_reference/checkpoint", tmp_path_factory.mktemp("imported"))
+    return import_checkpoint(real_data / "octo_reference/checkpoint", tmp_path_factory.mktemp("imported"))
 
 
 def test_readouts_and_noise(real_data, imported):

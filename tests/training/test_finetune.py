@@ -133,7 +133,7 @@ def test_each_real_dataset_fine_tunes_with_no_spec(run, real_data, tmp_path, nam
 
 
 def test_the_imported_reference_fine_tunes_on_goal_images(real_data, tmp_path):
-    base = octojax.import_octo(real_data / "octo_reference/checkpoint", tmp_path / "octo")
+    base = octojax.import_checkpoint(real_data / "octo_reference/checkpoint", tmp_path / "octo")
     data, added = real_data / "lerobot/v30_robomind_franka", {"data.cameras.left.size": (32, 48), "data.state": True}
     overrides = added | {"finetune.cameras.left": "wrist", "optimizer.warmup_steps": 0, "optimizer.learning_rate": 3e-3}
     out = octojax.finetune(base, [data], out=tmp_path / "run", steps=40, batch_size=8, log_every=2, overrides=overrides)

@@ -77,7 +77,7 @@ def _provenance(folder: OctoFolder, training: _Training, t5: str | None, goal_sh
     rate = training.config.get("optimizer", {}).get("learning_rate")
     methods = {data.get("action_proprio_normalization_type") for data in training.datasets.values()}
     values: Settings = {
-        "origin": f"Octo 1.5, imported from {folder.name}",
+        "origin": f"Octo 1.5, imported from {folder.path.name}",
         "steps": int(folder.step.name),
         "batch_size": training.batch_size,
         "learning_rate": rate.get("peak_value") if isinstance(rate, dict) else rate,
@@ -131,7 +131,7 @@ def _describe(folder: OctoFolder, t5: str | None) -> Description:
     return description.model_copy(update={"provenance": provenance})
 
 
-def convert(source: str, t5: str | None = None) -> tuple[Description, dict[str, Weights]]:
+def convert(source: Path, t5: str | None = None) -> tuple[Description, dict[str, Weights]]:
     """The description, and the arrays of each item. `t5` is where T5's `config.json` and `tokenizer.json` are."""
     folder = OctoFolder(source)
     try:

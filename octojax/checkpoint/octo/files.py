@@ -12,19 +12,7 @@ from octojax.errors import OctojaxError
 from octojax.nn.weights import Weights
 from octojax.schema import read_yaml
 
-HUB = "hf://"
 _ELSEWHERE = re.compile(r"PLACEHOLDER://(\w+(?:\.\w+)*)")
-
-
-def _download(source: str) -> Path:
-    import huggingface_hub
-
-    repository, _, revision = source.removeprefix(HUB).rstrip("/").partition("@")
-    try:
-        return Path(huggingface_hub.snapshot_download(repository, revision=revision or None))
-    except (OSError, ValueError) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise OctojaxError(f"Cannot get {source}. Name {HUB}OWNER/NAME or a local folder. {reason}") from None
 
 
 def _unpack(path: Path) -> dict[str, Any]:
@@ -38,20 +26,23 @@ def _unpack(path: Path) -> dict[str, Any]:
         ) from None
 
 
-class OctoFolder:
-    """`source` is a folder (its latest step), one step in it, or `hf://owner/name` with an optional `@revision`."""
+def _steps(path: Path) -> list[Path]:
+    if path.name.isdecimal() and (path / "default").is_dir():
+        return [path]
+    return [step for step in path.glob("*") if step.name.isdecimal() and step.is_dir()]
 
-    def __init__(self, source: str) -> None:
-        path = _download(source) if source.startswith(HUB) else Path(source).expanduser().absolute()
-        one_step = path.name.isdigit() and (path / "default").is_dir()
-        self.path = path.parent if one_step else path
-        self.name = source if source.startswith(HUB) else self.path.name
-        steps = [path] if one_step else [step for step in path.glob("*") if step.name.isdecimal() and step.is_dir()]
-        if not steps or not (self.path / "config.json").is_file():
-            raise OctojaxError(
-                f"There is no Octo checkpoint at {source}. Name the folder that holds config.json and a numbered step."
-            )
-        self.step = max(steps, key=lambda step: int(step.name))
+
+def holds(folder: Path) -> bool:
+    """Whether this is Octo's folder, or one step in it."""
+    return any((step.parent / "config.json").is_file() for step in _steps(folder))
+
+
+class OctoFolder:
+    """`path` is a folder, which stands for its latest step, or one step in it."""
+
+    def __init__(self, path: Path) -> None:
+        self.step = max(_steps(path), key=lambda step: int(step.name))
+        self.path = self.step.parent
         self.config, self.statistics = self._json("config.json"), self._json("dataset_statistics.json")
         self.example = _unpack(self.path / "example_batch.msgpack")
         # Octo's fine-tuning script leaves pretraining's data settings in config.json, and writes its own beside it.
