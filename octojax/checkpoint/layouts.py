@@ -3,7 +3,7 @@
 import inspect
 from pathlib import Path
 
-from octojax.checkpoint import octo
+from octojax.checkpoint import octo, openpi
 from octojax.checkpoint.description import Description
 from octojax.errors import OctojaxError
 from octojax.nn.weights import Weights
@@ -11,6 +11,7 @@ from octojax.nn.weights import Weights
 _HUB = "hf://"
 _CONVERTERS = {
     "Octo 1.5": (octo, "config.json and a numbered step"),
+    "openpi": (openpi, "params/ and assets/, as one of its steps does"),
 }
 """Each has `holds(folder)` and `convert(folder, **options)`."""
 
@@ -26,14 +27,14 @@ def _download(source: str) -> Path:
         raise OctojaxError(f"Cannot get {source}. Name {_HUB}OWNER/NAME or a local folder. {reason}") from None
 
 
-def convert(source: str, **options: str | Path | None) -> tuple[Description, dict[str, Weights]]:
+def convert(source: str, **options: str | Path | bool | None) -> tuple[Description, dict[str, Weights]]:
     """The description and the arrays of each item, from a folder or `hf://owner/name` with an optional `@revision`."""
     folder = _download(source) if source.startswith(_HUB) else Path(source).expanduser().absolute()
     if not (name := next((name for name, (one, _) in _CONVERTERS.items() if one.holds(folder)), None)):
         layouts = "".join(f"\n  {name}: {files}" for name, (_, files) in _CONVERTERS.items())
         raise OctojaxError(f"There is no checkpoint to import at {source}. Name a folder on disk that holds:{layouts}")
     converter = _CONVERTERS[name][0].convert
-    given = {key: str(Path(value).expanduser()) for key, value in options.items() if value}
+    given = {key: x if isinstance(x, bool) else str(Path(x).expanduser()) for key, x in options.items() if x}
     if unread := given.keys() - inspect.signature(converter).parameters.keys():
         raise OctojaxError(f"{source} is a checkpoint of {name}, which takes no --{min(unread)}.")
     description, arrays = converter(folder, **given)

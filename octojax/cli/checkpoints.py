@@ -35,12 +35,20 @@ def import_checkpoint(
         str | None,
         typer.Option(metavar="FOLDER", help="For Octo: T5's config.json and tokenizer.json. By default, the Hub's."),
     ] = None,
+    config: Annotated[
+        str | None,
+        typer.Option(metavar="NAME|FILE", help="For openpi: how it was trained. A preset such as pi05_droid, or YAML."),
+    ] = None,
+    tokenizer: Annotated[
+        str | None,
+        typer.Option(metavar="FOLDER", help="For openpi: PaliGemma's tokenizer.json. By default, the Hub's."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Convert another project's checkpoint, with its statistics, into an export."""
     from octojax.policy import export
 
-    _report(export.import_checkpoint(source, out, robot, t5=t5), as_json)
+    _report(export.import_checkpoint(source, out, robot, t5=t5, config=config, tokenizer=tokenizer), as_json)
 
 
 @app.command()

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from octojax import sharding
 from octojax.checkpoint import layouts, store
 from octojax.checkpoint.description import Description
@@ -56,11 +58,11 @@ def _adjusted(description: Description, overrides: Mapping[str, Any]) -> Descrip
 
 
 def import_checkpoint(
-    source: str | Path, out: str | Path, robot: str | None = None, **options: str | Path | None
+    source: str | Path, out: str | Path, robot: str | None = None, **options: str | Path | bool | None
 ) -> Path:
     """Writes another project's checkpoint, from a folder or `hf://owner/name`, as `export` would.
 
-    `options` are those of `octojax import` that suit its layout, such as `t5`.
+    `options` are those of `octojax import` that suit its layout, such as `t5` or `config`.
     """
     out = _unused(out)
     description, arrays = layouts.convert(str(source), **options)
@@ -92,8 +94,11 @@ def _only(description: Description, robot: str | None) -> Description:
 
 def _write(out: Path, description: Description, weights: Weights, encoder: FrozenEncoder | None) -> Path:
     description = description.model_copy(update={"exported": True})
+    for name in weights:  # each in place of its array, or the policy would make a second copy of all
+        weights[name] = jax.device_put(weights[name]).block_until_ready()
     recorded, sample_arrays = samples.record(Policy(description, weights, encoder, "float32"))
     documents = {"description": description.model_dump(mode="json"), samples.DOCUMENT: recorded.model_dump(mode="json")}
+    weights = jax.device_get(weights)  # views on a CPU, where XLA's checksums would take a copy
     items = {"weights": weights, samples.ARRAYS: sample_arrays, "text_encoder": encoder.weights if encoder else {}}
     arrays = {name: item for name, item in items.items() if item}
     card = model_card(out.name, description, description.blueprint("float32").parameters, recorded.samples[0].scene)

@@ -1,4 +1,4 @@
-"""Reads Octo 1.5's checkpoints as plain data. docs/checkpoints.md lists what is taken and what is refused."""
+"""Reads Octo 1.5's checkpoints as plain data. docs/importing.md lists what is taken and what is refused."""
 
 from octojax.checkpoint.octo.convert import convert
 from octojax.checkpoint.octo.files import holds

@@ -1,11 +1,7 @@
 """Octo's parameters under our names."""
 
-import re
-
-import numpy as np
-
 from octojax.checkpoint.description import Description
-from octojax.errors import OctojaxError
+from octojax.checkpoint.renaming import renamed
 from octojax.nn.weights import Blueprint, Weights
 
 _T5 = "octo_transformer/task_tokenizers_language/hf_model/"
@@ -46,35 +42,11 @@ _RENAMES = {
 """Applied in order, each to the result of those before."""
 
 
-def _regroups(theirs: tuple[int, ...], ours: tuple[int, ...]) -> bool:
-    """Whether one shape is the other with neighbouring axes merged or split, which a transposed one is not."""
-    a, b = ({1, *np.cumprod(shape).tolist()} for shape in (theirs, ours))
-    return max(a) == max(b) and (a <= b or b <= a)
-
-
-def _renamed(arrays: Weights, renames: dict[str, str], shapes: Weights) -> Weights:
-    weights: Weights = {}
-    for theirs, array in arrays.items():
-        name = theirs
-        for pattern, replacement in renames.items():
-            name = re.sub(pattern, replacement, name)
-        if name not in shapes or name in weights:
-            raise OctojaxError(f"The array '{theirs}' has no place in the model that the config describes.")
-        if not _regroups(array.shape, shape := shapes[name].shape):
-            raise OctojaxError(f"The array '{theirs}' is {array.shape}, and the config calls for {shape}.")
-        if not np.isfinite(array).all():
-            raise OctojaxError(f"The array '{theirs}' holds a NaN or an infinity. Import an earlier step.")
-        weights[name] = np.asarray(array, np.float32).reshape(shape)
-    if missing := sorted(shapes.keys() - weights.keys()):
-        raise OctojaxError(f"The checkpoint lacks {len(missing)} of the model's weights. The first is '{missing[0]}'.")
-    return weights
-
-
 def translate(arrays: Weights, description: Description) -> dict[str, Weights]:
     """The arrays of each item of our checkpoint. Each of theirs fills exactly one of ours, and none is left over."""
     items, encoder = {}, {}
     if config := description.text_encoder:
         encoder = {name: array for name, array in arrays.items() if name.startswith(_T5)}
-        items["text_encoder"] = _renamed(encoder, _T5_RENAMES, Blueprint(config.build).shapes)
+        items["text_encoder"] = renamed(encoder.items(), _T5_RENAMES, Blueprint(config.build).shapes)
     rest = {name: array for name, array in arrays.items() if name not in encoder}
-    return items | {"weights": _renamed(rest, _RENAMES, description.blueprint("float32").shapes)}
+    return items | {"weights": renamed(rest.items(), _RENAMES, description.blueprint("float32").shapes)}
