@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from octojax.codecs import aloha
 from octojax.codecs.normalizer import Normalizer, Statistics
 from octojax.robot.component import Component
 from octojax.robot.spec import RobotSpec
@@ -91,7 +92,10 @@ class Embodiment(Record):
     goals: bool
     subtasks: bool = False
     """Whether the model learned to write this robot's subtasks."""
+    adapt_to_pi: bool = False
+    """For an ALOHA imported from openpi: whether the model reads its state in pi0's conventions."""
 
     def encode_state(self, values: np.ndarray) -> np.ndarray:
         """Model-space state `[..., s]` to the model's input `[..., S]`."""
+        values = aloha.pi_state(values) if self.adapt_to_pi else values
         return np.clip(self.state.encode(values), -STATE_RANGE, STATE_RANGE)

@@ -35,7 +35,8 @@ ALOHA = {"widths": {"state": 14, "actions": 14}, "prompts": PROMPTS}
 UNADAPTED = dict.fromkeys(["data", "settings"], {"adapt_to_pi": False})  # noqa: RUF024 (never changed)
 CASES = {
     "aloha": ALOHA | {"config": "pi0_aloha"} | UNADAPTED,
-    "aloha05": ALOHA | {"config": "pi05_aloha"} | UNADAPTED,
+    "adapted": ALOHA | {"config": "pi0_aloha"},
+    "adapted05": ALOHA | {"config": "pi05_aloha"},
     "pi0": DROID | {"config": "pi0_droid", "padded": 32},
     "pi05": DROID | {"config": "pi05_droid"},
     "lora": DROID | {"config": "pi0_droid", "model": LORA, "settings": {"lora_scale": 2}},
@@ -77,7 +78,7 @@ def folder(tmp_path_factory):
         (folder / f"{name}.yaml").write_text(yaml.safe_dump({"extends": case["config"], **case.get("settings", {})}))
         settings = load_settings(str(folder / f"{name}.yaml"))
         noise = np.array(normal(jax.random.split(jax.random.key(0), 1), (1, settings.action_horizon, 32), 0)[0])
-        noise[:, : case["widths"]["actions"]] *= signs(load_robot(settings.robot))
+        noise[:, : case["widths"]["actions"]] *= signs(load_robot(settings.robot), settings.adapt_to_pi)
         for number in range(len(PROMPTS)):
             np.savez(folder / f"{name}.{number}.npz", noise=noise, **request(case["config"], number))
     command = [PYTHON, "-I", Path(__file__).with_name("openpi_side.py"), folder, *PRESETS]

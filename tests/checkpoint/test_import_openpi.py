@@ -86,6 +86,20 @@ def test_statistics_are_of_the_robots_own_numbers(sources, tmp_path, quantiles):
     np.testing.assert_array_equal(arrays["weights"]["head/velocity/kernel"][:, :3], stored[:, :3] * signs)
 
 
+def test_alohas_conventions(sources, tmp_path):
+    source, unit = shutil.copytree(sources / "pi0", tmp_path / "step"), {"mean": [0] * 14, "std": [1] * 14}
+    write_statistics(source, "trossen", state=unit, actions=unit)
+    description, arrays = convert(source, "pi0_aloha", str(source))
+    policy, state = octojax.policy.Policy(description, arrays["weights"]), np.array([*[0.1] * 6, 1, *[0.2] * 6, 0])
+    observation = {"state": state, "images": {"cam_high": FRAME, "cam_left_wrist": None, "cam_right_wrist": FRAME}}
+    # Fully open, the linkage is straight: a quarter turn of the servo. Closed, the servo is past zero.
+    seen = policy.prepare([observation], ["go"]).observation.state[0, 0]
+    np.testing.assert_allclose(seen[:7], [0.1, -0.1, -0.1, 0.1, 0.1, 0.1, (np.pi / 2 - 0.5476) / 1.082], atol=1e-3)
+    assert seen[13] < -1
+    policy._sample = lambda *_: np.zeros((1, 50, 14))
+    np.testing.assert_allclose(policy.predict(observation, "go")[0, :7], [*state[:6], 1.1689 / 2.1123], atol=1e-5)
+
+
 @pytest.mark.parametrize("options", [{"use_zarr3": True}, {"use_ocdbt": False}])
 def test_other_ways_of_saving(sources, tmp_path, options):
     source = openpi_files.write(tmp_path, {f"{name}/value": x for name, x in openpi_files.arrays().items()}, **options)

@@ -110,4 +110,5 @@ def convert(
     model = model_config((stored := Parameters(source)).shapes)
     description = describe(source, model, settings := load_settings(config), tokenizer)
     (body,), shapes = description.robots.values(), description.blueprint("float32").shapes
-    return description, {"weights": translate(stored, shapes, settings.lora_scale, signs(body.spec))}
+    weights = translate(stored, shapes, settings.lora_scale, signs(body.spec, settings.adapt_to_pi))
+    return description, {"weights": weights}

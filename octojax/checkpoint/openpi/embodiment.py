@@ -10,6 +10,7 @@ import numpy as np
 
 from octojax.checkpoint.openpi.files import Spread
 from octojax.checkpoint.openpi.settings import VIEWS, Settings
+from octojax.codecs import aloha
 from octojax.codecs.embodiment import Embodiment, VectorCodec
 from octojax.codecs.normalizer import Normalizer, Statistics
 from octojax.errors import OctojaxError, suggest
@@ -20,16 +21,17 @@ _EPSILON = 1e-6
 Parts = Mapping[str, Component]
 
 
-def _line(parts: Parts) -> np.ndarray:
-    """`[2, columns]`: where the robot's 0 lies in model space, and how far one of its units goes there."""
+def _line(parts: Parts, adapted: bool = False) -> np.ndarray:
+    """`[2, columns]`: where openpi's 0 lies in model space, and how far one of its units goes there."""
     smooth = [part.model_copy(update={"binary": False}) for part in parts.values()]
     zero, one = np.hstack([np.empty((2, 0)), *(p.to_model(np.outer([0, 1], np.ones(p.model_size))) for p in smooth)])
-    return np.stack([zero, one - zero])
+    gain = one - zero
+    return np.stack([zero + gain * aloha.SHIFT, gain * aloha.GAIN] if adapted else [zero, gain])
 
 
-def signs(spec: RobotSpec) -> np.ndarray:
+def signs(spec: RobotSpec, adapted: bool) -> np.ndarray:
     """`[columns]`: -1 at the actions that run against openpi's, which the weights must make up for."""
-    return np.sign(_line(spec.action)[1])
+    return np.sign(_line(spec.action, adapted)[1])
 
 
 def _unconverted(part: Component, state: bool) -> Component:
@@ -61,8 +63,8 @@ def _spec(settings: Settings) -> RobotSpec:
     return RobotSpec.parse(spec.model_copy(update={"state": state, "action": action}).model_dump(), settings.robot)
 
 
-def _codec(role: str, parts: Parts, statistics: Mapping[str, Spread], quantiles: bool) -> VectorCodec:
-    zero, gain = _line(parts)
+def _codec(role: str, parts: Parts, statistics: Mapping[str, Spread], settings: Settings) -> VectorCodec:
+    (zero, gain), quantiles = _line(parts, settings.adapt_to_pi and role == "actions"), settings.use_quantile_norm
     stored, width = statistics.get(role) if parts else Spread(mean=(), std=(), q01=(), q99=()), len(gain)
     if not stored or (quantiles and (stored.q01 is None or stored.q99 is None)):
         raise OctojaxError(f"norm_stats.json has no {'quantiles' if stored else 'statistics'} of '{role}'.")
@@ -86,10 +88,19 @@ def _codec(role: str, parts: Parts, statistics: Mapping[str, Spread], quantiles:
     )
 
 
+def _is_aloha(spec: RobotSpec) -> bool:
+    relative = [part.relative_to is not None for part in spec.action.values() for _ in part.columns]
+    unchanged = all(np.array_equal(_line(parts), [[0] * 14, [1] * 14]) for parts in (spec.state, spec.action))
+    return unchanged and not aloha.SHIFT[relative].any()
+
+
 def embodiment(settings: Settings, statistics: Mapping[str, Spread]) -> Embodiment:
-    if settings.adapt_to_pi:
-        raise OctojaxError("adapt_to_pi bends the state of ALOHA's grippers in a way that a robot spec can't express.")
     spec = _spec(settings)
+    if settings.adapt_to_pi and not _is_aloha(spec):
+        raise OctojaxError(
+            "adapt_to_pi suits ALOHA's 14 columns of state and of action: joints in radians, and absolute grippers "
+            "that open at 1 and close at 0."
+        )
     state = spec.state if settings.discrete_state_input or not settings.pi05 else None
     if state == {}:
         raise OctojaxError(f"This model reads the robot's state, and {settings.robot} declares none.")
@@ -105,8 +116,9 @@ def embodiment(settings: Settings, statistics: Mapping[str, Spread]) -> Embodime
             field: 1 + max(max(part.columns) for part in spec.state.values() if part.field == field)
             for field in sorted(fields)
         },
-        state=_codec("state", state or {}, statistics, settings.use_quantile_norm),
-        action=_codec("actions", spec.action, statistics, settings.use_quantile_norm),
+        state=_codec("state", state or {}, statistics, settings),
+        action=_codec("actions", spec.action, statistics, settings),
         language=True,
         goals=False,
+        adapt_to_pi=settings.adapt_to_pi,
     )
