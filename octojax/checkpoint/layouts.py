@@ -3,7 +3,7 @@
 import inspect
 from pathlib import Path
 
-from octojax.checkpoint import octo, openpi
+from octojax.checkpoint import octo, openpi, openvla
 from octojax.checkpoint.description import Description
 from octojax.errors import OctojaxError
 from octojax.nn.weights import Weights
@@ -12,6 +12,7 @@ _HUB = "hf://"
 _CONVERTERS = {
     "Octo 1.5": (octo, "config.json and a numbered step"),
     "openpi": (openpi, "params/ and assets/, as one of its steps does"),
+    "OpenVLA": (openvla, "config.json and safetensors, as on the Hub"),
 }
 """Each has `holds(folder)` and `convert(folder, **options)`."""
 

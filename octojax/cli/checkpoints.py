@@ -43,12 +43,13 @@ def import_checkpoint(
         str | None,
         typer.Option(metavar="FOLDER", help="For openpi: PaliGemma's tokenizer.json. By default, the Hub's."),
     ] = None,
+    crop: Annotated[bool, typer.Option("--crop", help="For OpenVLA: it was fine-tuned with image_aug.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Convert another project's checkpoint, with its statistics, into an export."""
     from octojax.policy import export
 
-    _report(export.import_checkpoint(source, out, robot, t5=t5, config=config, tokenizer=tokenizer), as_json)
+    _report(export.import_checkpoint(source, out, robot, t5=t5, config=config, tokenizer=tokenizer, crop=crop), as_json)
 
 
 @app.command()

@@ -95,7 +95,7 @@ class Prompted(nnx.Module):
             mask = observation.state_mask[:, -1:]
             x, valid = self.state(keep(mask, observation.state[:, -1:])), mask.any(-1)
         elif part.input == IMAGES and part.camera:
-            present &= observation.image_masks[part.camera][:, -1]
+            present = present & observation.image_masks[part.camera][:, -1]
             condition = text[0].sum(1) / jnp.maximum(text[1].sum(1, keepdims=True), 1) if self.film else None
             x = self.vlm.see(observation.images[part.camera][:, -1:], condition).astype(jnp.float32)
             valid = jnp.ones(x.shape[:2], bool)

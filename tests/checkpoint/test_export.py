@@ -148,8 +148,8 @@ def test_lost_samples_are_an_error(exported, tmp_path):
 def test_other_precision_and_rounding_raise_no_alarm(exported, monkeypatch):
     prepare = images.prepare
 
-    def rounded_otherwise(pixels, out, *arguments):
-        prepare(pixels, out, *arguments)
+    def rounded_otherwise(pixels, out, *arguments, **options):
+        prepare(pixels, out, *arguments, **options)
         out ^= 1
 
     monkeypatch.setattr(images, "prepare", rounded_otherwise)
