@@ -53,15 +53,18 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(f"octojax.{_ELSEWHERE[name]}"), name)
 
 
-def load(checkpoint: str | Path, precision: Precision = "auto", *, planner: str | Path | None = None) -> Policy:
+def load(
+    checkpoint: str | Path, precision: Precision = "auto", *, planner: str | Path | None = None, bits: int | None = None
+) -> Policy:
     """The policy in an export, a step's folder or a run folder: at its latest step, or a fine-tuning run's best.
 
-    `planner` is another checkpoint, which turns each instruction into subtasks for this one.
+    `planner` is another checkpoint, which turns each instruction into subtasks for this one. `bits`, 8 or 4,
+    quantizes the linear layers of both as they are read.
     """
     from octojax.policy import loading
 
-    policy = loading.load(checkpoint, precision)
-    return policy.with_planner(loading.load(planner, precision)) if planner else policy
+    policy = loading.load(checkpoint, precision, bits)
+    return policy.with_planner(loading.load(planner, precision, bits)) if planner else policy
 
 
 def score_offline(

@@ -84,15 +84,19 @@ def _results(futures: dict[Any, ts.Future]) -> dict[Any, Any]:
     return {key: future.result() for key, future in futures.items()}
 
 
-def read(item: Place, mesh: Mesh | None) -> Weights:
-    """As NumPy arrays, or on a mesh with each host reading its own parts, whatever devices wrote them."""
+def opened(item: Place) -> dict[str, ts.TensorStore]:
     if (index := (item / _INDEX).read()) is None:
         raise ValueError(f"it has no {_INDEX}")
     names = [entry["key_metadata"][0]["key"] for entry in json.loads(index)["tree_metadata"].values()]
     database = _database(item, ts.Context({"cache_pool": {"total_bytes_limit": 100_000_000}}, clients()))
     spec = {"driver": "zarr", "fill_missing_data_reads": False}
     spec |= {"recheck_cached_metadata": False, "recheck_cached_data": False}  # or each read would fetch the manifest
-    stored = _results({name: ts.open(spec, kvstore=database / f"{name}/", read=True) for name in names})
+    return _results({name: ts.open(spec, kvstore=database / f"{name}/", read=True) for name in names})
+
+
+def read(item: Place | dict[str, ts.TensorStore], mesh: Mesh | None) -> Weights:
+    """As NumPy arrays, or on a mesh with each host reading its own parts, whatever devices wrote them."""
+    stored = opened(item) if isinstance(item, Place) else item
     if not mesh:
         return _results({name: x.read() for name, x in stored.items()})
     shapes = laid_out({name: jax.ShapeDtypeStruct(x.shape, x.dtype.numpy_dtype) for name, x in stored.items()}, mesh)

@@ -5,8 +5,10 @@ A step's folder has one Orbax item for each of: `description` and `progress` (JS
 complaint. A policy needs all but `progress` and `training`.
 """
 
+import itertools
 import json
 import os
+import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -23,9 +25,9 @@ from octojax.checkpoint.place import REFUSALS, Place, error_for, reason
 from octojax.checkpoint.saver import MARKER, Saver, finished_steps, is_finished
 from octojax.console import say
 from octojax.errors import OctojaxError
-from octojax.nn import lora
+from octojax.nn import lora, quantized
 from octojax.nn.text_encoder import FrozenEncoder
-from octojax.nn.weights import Weights
+from octojax.nn.weights import Convert, Weights
 
 FOLDER = "checkpoints"
 
@@ -115,20 +117,44 @@ class Checkpoint:
         self._verify(item, document := self._json(item))
         return document
 
+    def _together(self, item: str, mesh: Mesh | None, read: Callable[[Place], Weights]) -> Weights:
+        """On all of a mesh's hosts, each of which fails if one does."""
+        found: Weights = {}
+
+        def attempt() -> None:
+            with self._reading(item) as path:
+                found.update(read(path))
+
+        (team.current if mesh else team.Team()).each(attempt)
+        return found
+
     def arrays(self, item: str, mesh: Mesh | None = None) -> Weights:
         """As NumPy arrays, or on a mesh, which takes all of its hosts."""
-        arrays: Weights = {}
-
-        def read() -> None:
-            with self._reading(item) as path:
-                arrays.update(shards.read(path, mesh))
-
-        (team.current if mesh else team.Team()).each(read)
-        self._verify(item, _sums(arrays))
+        self._verify(item, _sums(arrays := self._together(item, mesh, lambda path: shards.read(path, mesh))))
         return arrays
 
+    def by_layer(self, convert: Convert, mesh: Mesh | None = None) -> Weights:
+        """The stored weights, with each layer's going through `convert` before the next one's are read."""
+        stored, sums, weights = self._together("weights", mesh, shards.opened), Weights(), Weights()
+
+        def read(names: list[str]) -> Weights:
+            return self._together("weights", mesh, lambda _: shards.read({name: stored[name] for name in names}, mesh))
+
+        for _, names in itertools.groupby(sorted(stored, key=posixpath.split), posixpath.dirname):
+            layer = read(list(names))
+            sums |= {name: _sums({"": x})[""] for name, x in layer.items()}  # one program for each shape
+            weights |= convert(layer)
+        self._verify("weights", sums)
+        return weights
+
+    @property
+    def bits(self) -> int | None:
+        """Those of its quantized kernels, if it has any."""
+        _, kernels = quantized.split(self._together("weights", None, shards.opened))
+        return next((kernel.bits for kernel in kernels.values()), None)
+
     def weights(self, mesh: Mesh | None = None) -> Weights:
-        """The policy's, with any LoRA adapters merged in."""
+        """The policy's, with LoRA adapters merged into any kernel that is not quantized."""
         return lora.merge(self.arrays("weights", mesh))
 
     @property

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from octojax.cli.options import AsJson, Assignments, DataDir, Planner, assigned
+from octojax.cli.options import AsJson, Assignments, Bits, DataDir, Planner, assigned
 from octojax.errors import OctojaxError
 
 app = typer.Typer()
@@ -34,6 +34,7 @@ def evaluate(
     seed: Annotated[int, typer.Option(min=0, help="The first episode's number, or with --data the noise's seed.")] = 0,
     data_dir: DataDir = None,
     assignments: Assignments = None,
+    bits: Bits = None,
     executor: Annotated[str | None, _looped("By default, the recipe's.", metavar="receding|ensemble|async|rtc")] = None,
     execution_horizon: Annotated[int | None, _looped("Actions taken from one prediction to the next.", min=1)] = None,
     delay: Annotated[int | None, _looped("Control steps that a prediction takes.", min=0)] = None,
@@ -63,7 +64,8 @@ def evaluate(
     import octojax
     from octojax.console import say, stdout
 
-    policy, name = octojax.load(checkpoint, planner=looped.pop("planner", None)), checkpoint.rstrip("/")
+    policy = octojax.load(checkpoint, planner=looped.pop("planner", None), bits=bits)
+    name = checkpoint.rstrip("/") + f" in {bits} bits" * bool(bits)
     out = out or Path("runs/eval", time.strftime(f"%Y%m%d-%H%M%S-{os.getpid()}"))
     shared: dict[str, Any] = {"out": out, "robot": robot, "seed": seed} | ({"episodes": episodes} if episodes else {})
     if env:

@@ -13,6 +13,7 @@ SkipCorrupt = Annotated[bool, typer.Option("--skip-corrupt", help="Count corrupt
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any config key, such as data.temperature=2.")
 ]
+Bits = Annotated[int | None, typer.Option(metavar="8|4", help="Quantize the weights as they are read.")]
 Planner = Annotated[
     str | None, typer.Option(metavar="CHECKPOINT", help="Turns the instruction into subtasks, one at a time.")
 ]

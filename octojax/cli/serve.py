@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from octojax.cli.options import Planner
+from octojax.cli.options import Bits, Planner
 
 if TYPE_CHECKING:
     from octojax.robot.client import Client
@@ -34,6 +34,7 @@ def serve(
     ] = None,
     prompt: Annotated[str | None, typer.Option(help="The instruction for requests that have none.")] = None,
     planner: Planner = None,
+    bits: Bits = None,
     host: Annotated[str, typer.Option(help="Any address but loopback needs a key.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     key_file: Annotated[
@@ -57,6 +58,6 @@ def serve(
         from octojax.serve.server import Server
         from octojax.serve.service import Service
 
-        policy = octojax.load(checkpoint, planner=planner)
+        policy = octojax.load(checkpoint, planner=planner, bits=bits)
         service = Service(policy, robot, client, prompt=prompt, keep_history=history, pause=pause)
         asyncio.run(Server(service, key, max_message_mb << 20, max_connections).until_stopped(bound))

@@ -57,7 +57,7 @@ class ActionTokens:
         def allowed(ids: jax.Array) -> jax.Array:
             return (by_id > 0) & (by_id <= (wanted - lengths(ids).sum(1))[:, None])
 
-        ids = greedy(decoder, prompt, self._most, allowed=allowed)
+        ids = greedy(decoder, prompt, self._most, allowed=allowed, among=self.ids)
         ends = lengths(ids).cumsum(1)
         places = np.arange(self._horizon)[:, None] * mask.sum(1)[:, None, None] + mask.cumsum(1)[:, None] - 1
         token = jnp.minimum((ends[:, None, None] <= places[..., None]).sum(-1), self._most - 1)

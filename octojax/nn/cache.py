@@ -1,5 +1,6 @@
 """The keys and values that a decoder keeps, so that it can go on one token at a time."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -9,8 +10,13 @@ Memory = tuple[jax.Array, jax.Array]
 """One layer's keys and values `[B, N, heads, size]`."""
 
 
+def _swapped[Arrays](memories: Arrays) -> Arrays:
+    return jax.tree.map(lambda y: y.swapaxes(1, 2), memories)
+
+
 class Cache(NamedTuple):
-    layers: list[Memory]
+    by_head: list[tuple[jax.Array, jax.Array]]
+    """`[B, heads, N, size]`, as attention reads them, or else it would copy them all for every token."""
     valid: jax.Array  # [B, N]
     filled: jax.Array
     """Where the next token goes."""
@@ -18,11 +24,18 @@ class Cache(NamedTuple):
     @classmethod
     def of(cls, layers: list[Memory], valid: jax.Array, room: int) -> Cache:
         """With `room` for more tokens."""
-        padded = jax.tree.map(lambda y: jnp.pad(y, [(0, 0), (0, room), (0, 0), (0, 0)]), layers)
+        padded = jax.tree.map(lambda y: jnp.pad(y, [(0, 0), (0, 0), (0, room), (0, 0)]), _swapped(layers))
         return cls(padded, jnp.pad(valid, [(0, 0), (0, room)]), jnp.array(valid.shape[1]))
+
+    @property
+    def layers(self) -> list[Memory]:
+        return _swapped(self.by_head)
 
     def written(self, layer: int, new: Memory) -> Memory:
         """A layer's memory with that of the next token."""
-        return jax.tree.map(
-            lambda a, b: jax.lax.dynamic_update_index_in_dim(a, b, self.filled, 1), self.layers[layer], new
-        )
+        write = partial(jax.lax.dynamic_update_index_in_dim, index=self.filled, axis=2)
+        return _swapped(jax.tree.map(write, self.by_head[layer], _swapped(new)))
+
+    def after(self, layers: list[Memory], valid: jax.Array) -> Cache:
+        """Once the next token is `written` in each of the `layers`."""
+        return Cache(_swapped(layers), valid, self.filled + 1)

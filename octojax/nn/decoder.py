@@ -100,4 +100,4 @@ class Decoder(nnx.Module):
             query, new = layer.project(x, turns)
             memories.append(cache.written(number, new))
             x = layer.finish(x, query, memories[-1], visible, valid, Dropout(0, None))
-        return self.norm(x[:, 0]), Cache(memories, valid, cache.filled + 1)
+        return self.norm(x[:, 0]), cache.after(memories, valid)

@@ -21,12 +21,15 @@ def greedy(
     steps: int,
     stop: Sequence[int] = (),
     allowed: jax.Array | Callable[[jax.Array], jax.Array] | None = None,
+    among: range | None = None,
 ) -> jax.Array:
     """The likeliest ids `[B, steps]`, one after another. A row is `NOTHING` after a token in `stop`.
 
     `allowed` `[vocabulary]` or `[steps, vocabulary]` is true for the tokens that may be chosen. It may also be a
     function from the ids so far to `[B, vocabulary]`. A row also ends where it has none to choose, or logits that are
     not numbers.
+
+    `among` is a run of ids outside which none is chosen, and no logit is computed.
     """
     vocabulary = model.words.num_embeddings
     fixed = jnp.ones(vocabulary, bool) if allowed is None or callable(allowed) else jnp.asarray(allowed)
@@ -37,10 +40,12 @@ def greedy(
             f"allowed must be bool [{vocabulary}] or [{steps}, {vocabulary}], and is {fixed.dtype} {list(fixed.shape)}."
         )
 
+    part = slice(among.start, among.stop) if among else slice(0, vocabulary)
+
     def choose(x: jax.Array, ids: jax.Array, step: jax.Array) -> jax.Array:
         mask = allowed(ids) if callable(allowed) else fixed if fixed.ndim == 1 else fixed[step]
-        logits = jnp.where(mask, model.logits(x), -jnp.inf)
-        return jnp.where(jnp.isfinite(logits.max(-1)), logits.argmax(-1), NOTHING)
+        logits = jnp.where(mask[..., part], model.logits(x, part), -jnp.inf)
+        return jnp.where(jnp.isfinite(logits.max(-1)), part.start + logits.argmax(-1), NOTHING)
 
     def going(ids: jax.Array) -> jax.Array:
         return ~jnp.isin(ids, jnp.array([NOTHING, *stop]))

@@ -138,11 +138,11 @@ class LanguageModel(Tower):
         """`[...]` to `[..., width]`."""
         return jnp.take(self.words.embedding[...], ids, axis=0).astype(jnp.float32) * self.gain
 
-    def logits(self, x: jax.Array) -> jax.Array:
-        """Outputs `[..., width]` to float32 `[..., vocabulary]`."""
+    def logits(self, x: jax.Array, ids: slice = slice(None)) -> jax.Array:
+        """Outputs `[..., width]` to float32 `[..., vocabulary]`, or to the logits of these `ids` alone."""
         if self.head:
-            return self.head(x).astype(jnp.float32)
-        rows, table = x.reshape(-1, x.shape[-1]), self.words.embedding[...]
+            return self.head.some(x, ids).astype(jnp.float32)
+        rows, table = x.reshape(-1, x.shape[-1]), self.words.embedding[...][ids]
         rows = one_row(x.ravel(), table, 1) if suits(x, table) else product("ni,oi->no", rows, table, self.dtype)
         return rows.reshape(*x.shape[:-1], -1).astype(jnp.float32)
 
@@ -177,4 +177,4 @@ class LanguageModel(Tower):
             memories.append(cache.written(number, new))
             x = layer.finish(x, attention(query, *memories[-1], np.ones((1, valid.shape[1]), bool), valid))
         x = jnp.where(cache.filled < valid.shape[1], x[:, 0], jnp.nan)
-        return self.norm(x)[0], Cache(memories, valid, cache.filled + 1)
+        return self.norm(x)[0], cache.after(memories, valid)

@@ -35,8 +35,11 @@ def split(weights: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Fac
 
 
 def merge(weights: Mapping[str, Array]) -> dict[str, Array]:
-    """The weights of a plain model that computes the same."""
+    """Weights that compute the same. An adapter stays apart only if its kernel is too narrow to take it in."""
     own, factors = split(weights)
     for layer, (down, up) in factors.items():
-        own[f"{layer}/kernel"] = own[f"{layer}/kernel"] + jnp.matmul(down, up, precision="highest")
+        if (kernel := own.get(f"{layer}/kernel")) is None or kernel.dtype == jnp.bfloat16:
+            own |= {layer + end: weights[layer + end] for end in (DOWN, UP, SCALE)}
+        else:
+            own[f"{layer}/kernel"] = kernel + jnp.matmul(down, up, precision="highest")
     return own

@@ -9,6 +9,7 @@ from jax.typing import DTypeLike
 
 from octojax import sharding
 from octojax.nn.lora import Factors
+from octojax.nn.quantized import Quantized
 
 
 def product(subscripts: str, a: jax.Array, b: jax.Array, dtype: DTypeLike) -> jax.Array:
@@ -37,28 +38,68 @@ def _backward(subscripts: str, dtype: DTypeLike, saved: tuple[jax.Array, ...], g
 _widening.defvjp(_forward, _backward)
 
 
+def on_one_cpu() -> bool:
+    return sharding.platform() == "cpu" and jax.sharding.get_abstract_mesh().size <= 1
+
+
+def _widened(kernel: jax.Array | Quantized, x: jax.Array) -> jax.Array:
+    """In float32, and not before `x` is there, so that no program holds all of its kernels in that form at once."""
+    x, kernel = jax.lax.optimization_barrier((x, kernel))  # or else the work is moved out of a loop
+    # A CPU drops barriers before it orders its work, and starts each part as soon as it can. It does wait for this.
+    zero = x[0, 0] < x[0, 0] if on_one_cpu() else 0
+    if isinstance(kernel, Quantized):
+        return kernel._replace(levels=kernel.levels + zero).matrix()
+    return kernel.astype(jnp.float32) + zero
+
+
+# JAX's own derivative would keep each widened kernel until the backward pass.
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _times_quantized(dtype: DTypeLike, x: jax.Array, kernel: Quantized) -> jax.Array:
+    return product("ni,io->no", x, _widened(kernel, x), dtype)
+
+
+_times_quantized.defvjp(
+    lambda dtype, x, kernel: (_times_quantized(dtype, x, kernel), kernel),
+    lambda dtype, kernel, g: (product("no,io->ni", g, _widened(kernel, g), dtype).astype(jnp.float32), None),
+)
+
+
 class Dense(nnx.Linear):
-    """A linear layer whose product is in `dtype`. It may be given a low-rank `adapter`."""
+    """A linear layer whose product is in `dtype`. It may be given a low-rank `adapter`, and a `quantized` kernel."""
 
     dtype: jax.typing.DTypeLike
     adapter: Factors | None = None
+    quantized: Quantized | None = None
 
     def __call__(self, inputs: jax.Array, out_sharding: None = None) -> jax.Array:
-        x = inputs.reshape(-1, self.in_features)
-        return self._finish(inputs, x, product("ni,io->no", x, self.kernel[...], self.dtype))
+        return self.some(inputs, slice(None))
 
-    def _finish(self, inputs: jax.Array, x: jax.Array, rows: jax.Array) -> jax.Array:
+    def some(self, inputs: jax.Array, outputs: slice) -> jax.Array:
+        """`[..., inputs]` to `[..., n]`. Nothing is computed for the other outputs."""
+        kernel = jax.tree.map(lambda x: x[:, outputs], self.quantized or self.kernel[...])
+        return self._finish(inputs, self._times(inputs, kernel), outputs)
+
+    def _times(self, inputs: jax.Array, kernel: jax.Array | Quantized) -> jax.Array:
+        x = inputs.reshape(-1, self.in_features)
+        if isinstance(kernel, Quantized):
+            return _times_quantized(self.dtype, x.astype(jnp.float32), kernel)
+        # A loop that decodes several rows is faster with its kernels widened once, before it.
+        if (kernel.dtype, self.dtype) == (jnp.bfloat16, jnp.float32) and on_one_cpu() and inputs.shape[-2:-1] != (1,):
+            kernel = _widened(kernel, x)
+        return product("ni,io->no", x, kernel, self.dtype)
+
+    def _finish(self, inputs: jax.Array, rows: jax.Array, outputs: slice = slice(None)) -> jax.Array:
         if self.adapter is not None:  # never multiplied out, so the kernel's gradient is not computed
-            times = partial(product, "ni,io->no", dtype=self.dtype)
-            rows += times(times(x, self.adapter[0]), self.adapter[1])
-        rows = rows if self.bias is None else rows + self.bias[...].astype(rows.dtype)
+            times, (down, up) = partial(product, "ni,io->no", dtype=self.dtype), self.adapter
+            rows += times(times(inputs.reshape(-1, self.in_features), down), up[:, outputs])
+        rows = rows if self.bias is None else rows + self.bias[...][outputs].astype(rows.dtype)
         return rows.reshape(*inputs.shape[:-1], -1)
 
 
 def side_by_side(inputs: jax.Array, *layers: Dense) -> list[jax.Array]:
     """The outputs of like layers. Under `tensor` they share a product, so that the input's gradient is summed once."""
-    if sharding.axis_size(sharding.TENSOR) == 1:
+    if sharding.axis_size(sharding.TENSOR) == 1 or any(layer.quantized for layer in layers):
         return [layer(inputs) for layer in layers]
     x, kernels = inputs.reshape(-1, inputs.shape[-1]), jnp.stack([layer.kernel[...] for layer in layers], axis=1)
     rows = sharding.constrain(product("ni,ilo->nlo", x, kernels, layers[0].dtype), sharding.ROWS, None, sharding.TENSOR)
-    return [layer._finish(inputs, x, rows[:, i]) for i, layer in enumerate(layers)]
+    return [layer._finish(inputs, rows[:, i]) for i, layer in enumerate(layers)]

@@ -11,7 +11,7 @@ from flax import nnx
 from jax.sharding import Mesh, NamedSharding
 
 from octojax.errors import OctojaxError
-from octojax.nn import lora
+from octojax.nn import lora, quantized
 from octojax.nn.products import Dense
 from octojax.nn.stored import Stored
 from octojax.nn.towers import Constant, Tower
@@ -19,6 +19,7 @@ from octojax.sharding.rules import weight_spec
 from octojax.types import Array
 
 Weights = dict[str, Array]
+Convert = Callable[[Weights], Weights]
 
 
 def _name(path: tuple[Any, ...]) -> str:
@@ -71,11 +72,21 @@ class Blueprint[Module]:
             for name in tower.loads(name.removeprefix(start) for name in self.shapes if name.startswith(start))
         ]
 
-    def towers(self, needed: Collection[str], mesh: Mesh | None = None, *, narrow: bool = False) -> Weights:
+    @property
+    def shrinkable(self) -> set[str]:
+        """For a blueprint in bfloat16, what `quantized.shrink` may take. Layers that insist on float32 are left out."""
+        kernels = (name for name, dtype in self._dtypes.items() if dtype == jnp.bfloat16)
+        even = {name for name in kernels if self.shapes[name].shape[0] % quantized.SMALLEST_GROUP == 0}
+        return even | self.shapes.keys() & quantized.TABLES
+
+    def towers(
+        self, needed: Collection[str], mesh: Mesh | None = None, *, narrow: bool = False, convert: Convert = dict
+    ) -> Weights:
         """The pretrained weights of each tower that holds any of the `needed` ones.
 
         With a `mesh` they are laid over it by the rules, and a host reads only its own devices' parts, a weight at a
         time. They are float32, except that `narrow` gives matrices in bfloat16 where that changes no result.
+        Each goes through `convert` before the next is read.
         """
 
         def read(name: str, tensor: Stored) -> Array:
@@ -92,7 +103,7 @@ class Blueprint[Module]:
             shapes = {name.removeprefix(start): x.shape for name, x in self.shapes.items() if name.startswith(start)}
             if any(start + name in needed for name in tower.loads(shapes)):
                 found |= {start + name: tensor for name, tensor in tower.pretrained(shapes).items()}
-        return {name: read(name, tensor) for name, tensor in found.items()}
+        return dict(pair for name, tensor in found.items() for pair in convert({name: read(name, tensor)}).items())
 
     def initialize(self, key: jax.Array) -> Weights:
         state = nnx.state(self._build(_Keys(key)))
@@ -100,11 +111,17 @@ class Blueprint[Module]:
 
     def for_inference(self, weights: Weights) -> Weights:
         """The weights on a device, with each kernel rounded once and for all as its layer would round it."""
-        return {name: jnp.asarray(array, self._dtypes.get(name)) for name, array in weights.items()}
+        narrow = {name: dtype for name, dtype in self._dtypes.items() if dtype != jnp.float32}
+        return {name: jnp.asarray(array, narrow.get(name)) for name, array in weights.items()}
 
     def bind(self, weights: Mapping[str, Array]) -> Module:
-        """The module with these weights, which must be exactly the ones that it has, and any LoRA adapters."""
+        """The module with these weights, which must be exactly the ones that it has, and any LoRA adapters.
+
+        A linear layer's kernel may be quantized.
+        """
         weights, adapters = lora.split(weights)
+        weights, kernels = quantized.split(weights)
+        weights |= {layer + quantized.KERNEL: jax.ShapeDtypeStruct(x.shape, "f") for layer, x in kernels.items()}
         wanted, given = ({name: array.shape for name, array in w.items()} for w in (self.shapes, weights))
         if wrong := sorted({name for name, _ in wanted.items() ^ given.items()}):
             raise OctojaxError(
@@ -113,6 +130,9 @@ class Blueprint[Module]:
             )
         state = [(path, variable.replace(weights[_name(path)])) for path, variable in self._variables]
         module = nnx.merge(self._graph, nnx.from_flat_state(state))
-        for name, layer in _dense_layers(module).items() if adapters else ():
+        for name, layer in _dense_layers(module).items() if adapters or kernels else ():
             layer.adapter = nnx.data(adapters.get(name))
+            if name in kernels:
+                del layer.kernel
+                layer.quantized = nnx.data(kernels[name])
         return module

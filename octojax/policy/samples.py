@@ -131,7 +131,8 @@ def _alike(found: np.ndarray, wanted: np.ndarray) -> bool:
 
 
 class _Replay:
-    def __init__(self, policy: Policy, checkpoint: Checkpoint) -> None:
+    def __init__(self, policy: Policy, checkpoint: Checkpoint, exact: bool = True) -> None:
+        self.stored, self.exact = Samples.parse(checkpoint.json(DOCUMENT), str(checkpoint.path / DOCUMENT)), exact
         self.policy, self.path, self.errors = policy, checkpoint.path, [np.zeros(0)]
         self.arrays = checkpoint.arrays(ARRAYS) if policy.description.model.acts else {}
 
@@ -141,10 +142,19 @@ class _Replay:
             "Its files are intact, so the code has changed. Load it with the versions that its README.md names."
         )
 
+    def run(self) -> np.ndarray:
+        """Checks every sample, and gives the errors of the model's outputs."""
+        seen = set()
+        for row, sample in enumerate(self.stored.samples):
+            kind = _kind(self.policy.description, sample.scene)
+            self.check(row, sample, run_model=kind not in seen)
+            seen.add(kind)
+        return np.concatenate(self.errors, axis=None)
+
     def check(self, row: int, sample: Sample, run_model: bool) -> None:
         robot, recorded = sample.scene.robot, {name: x[row : row + 1] for name, x in self.arrays.items()}
 
-        if run_model and (subtask := _subtask(self.policy, sample.scene)) != sample.subtask:
+        if run_model and self.exact and (subtask := _subtask(self.policy, sample.scene)) != sample.subtask:
             self.refuse(f"it now gives {robot} the subtask {subtask!r}, and gave {sample.subtask!r}")
         if not self.arrays:
             return
@@ -173,19 +183,20 @@ class _Replay:
                     self.refuse(f"the same output of the model now gives {robot} another '{field}'")
 
 
+def drift(policy: Policy, checkpoint: Checkpoint) -> np.ndarray:
+    """How far each sample output of a quantized policy is from the stored one. Inputs and codecs must not differ."""
+    with _exact():
+        return _Replay(policy, checkpoint, exact=False).run()
+
+
 def verify(policy: Policy, checkpoint: Checkpoint) -> None:
     """Refuses a float32 policy that doesn't reproduce the samples stored with it."""
-    stored = Samples.parse(checkpoint.json(DOCUMENT), str(checkpoint.path / DOCUMENT))
-    replay, seen = _Replay(policy, checkpoint), set()
+    replay = _Replay(policy, checkpoint)
     with _exact():
-        for row, sample in enumerate(stored.samples):
-            kind = _kind(policy.description, sample.scene)
-            replay.check(row, sample, run_model=kind not in seen)
-            seen.add(kind)
-        errors = np.concatenate(replay.errors, axis=None)
+        errors = replay.run()
         if (wrong := np.count_nonzero(~(errors <= _TOLERANCE))) <= max(1, _OUTLIERS * errors.size):
             return
-        if np.allclose(_noise(), stored.noise, atol=1e-4):
+        if np.allclose(_noise(), replay.stored.noise, atol=1e-4):
             replay.refuse(f"{wrong} of the model's {errors.size} sample outputs differ, by up to {errors.max():.2g}")
     warnings.warn(
         f"This JAX draws other random numbers than the one that exported {checkpoint.path}, so its model's sample "

@@ -17,6 +17,7 @@ from octojax.recipes.summary import nominal_description
 from octojax.sharding.chips import CHIPS, Devices
 from octojax.sharding.mesh import across_islands, described_mesh
 from octojax.sharding.rules import AXES
+from octojax.training.adaptation import Adaptation
 from octojax.training.config import Config
 from octojax.training.cost import Cost, model_flops, update_cost
 from octojax.training.step import Trainer, state_bytes
@@ -46,9 +47,10 @@ def _bytes(tree: Any) -> int:
 
 class Planner:
     def __init__(self, config: Config, devices: Devices) -> None:
-        if config.finetune:
+        if config.finetune and config.finetune.checkpoint:
             raise OctojaxError("What fine-tuning trains depends on the data. Plan the checkpoint's recipe instead.")
         self.config, self.devices, self.description = config, devices, nominal_description(config)
+        self._adaptation = config.finetune and Adaptation(config.finetune, None, self.description)
         encoder = self.description.text_encoder
         self._encoder = _bytes(Blueprint(encoder.build).shapes) if encoder else 0
         self.trainer = self._trainer(config)
@@ -56,11 +58,13 @@ class Planner:
 
     def _trainer(self, config: Config) -> Trainer:
         chip = self.devices.chip
-        shape = config.mesh.shape(self.devices.size, state_bytes(config, self.description), chip.usable)
+        shape = config.mesh.shape(
+            self.devices.size, state_bytes(config, self.description, self._adaptation), chip.usable
+        )
         across_islands(shape, self.devices.islands)
         # cuDNN's attention can't be traced without a GPU. Splash keeps the same arrays, and nothing else differs.
         mesh = described_mesh(shape, CHIPS["tpu-v4"] if chip.platform == "gpu" else chip)
-        return Trainer(config, self.description, mesh)
+        return Trainer(config, self.description, mesh, self._adaptation)
 
     def _total(self, cost: Cost) -> int:
         """On a host's first device, which has the text encoder. The next batch is there before this one is done."""

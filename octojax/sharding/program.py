@@ -144,6 +144,8 @@ class Program:
         name, params = eqn.primitive.name, eqn.params
         if name in _CALLS:
             return self.run(next(iter(core.jaxprs_in_params(params))), inputs)
+        if name == "optimization_barrier":
+            return inputs
         if name == "scan":
             return self._loop(eqn, inputs)
         if name == "shard_map":

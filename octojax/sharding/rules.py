@@ -14,11 +14,11 @@ Axes = str | tuple[str, ...] | None
 
 RULES: dict[str, tuple[str | None, ...]] = {
     # A pair of layers is divided along the features between them, so that it needs just one sum over `tensor`.
-    r"(query|key|value|gate|up)/kernel": (FSDP, TENSOR),
+    r"(query|key|value|gate|up)/kernel\w*": (FSDP, TENSOR),
     r"(query|key|value|gate|up)/(bias|lora_up)": (TENSOR,),
-    r"(out|down)/kernel": (TENSOR, FSDP),
+    r"(out|down)/kernel\w*": (TENSOR, FSDP),
     r"(out|down)/lora_down": (TENSOR, None),
-    r"kernel|embedding|positions|readout": (FSDP,),
+    r"kernel\w*|embedding|positions|readout": (FSDP,),
 }
 """The axes of a weight's last dimensions, by the end of its path. The first match counts, and the rest are whole."""
 

@@ -5,15 +5,17 @@ from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 
 import jax
+from jax.sharding import Mesh
 from rich.table import Table
 
 from octojax.checkpoint.description import Description
+from octojax.checkpoint.store import Checkpoint
 from octojax.codecs.text import TextCodec
 from octojax.console import table
 from octojax.errors import OctojaxError, suggest
 from octojax.models.registry import carry_weights
 from octojax.models.transfer import Carried, Side
-from octojax.nn import lora
+from octojax.nn import lora, quantized
 from octojax.nn.weights import Weights
 from octojax.training.config import FinetuneConfig
 
@@ -44,7 +46,7 @@ class Adaptation:
     def __init__(
         self, config: FinetuneConfig, base: Description | None, target: Description, new_encoder: bool = False
     ) -> None:
-        self._lora, blueprint = config.lora, target.blueprint("float32")
+        self._lora, self._bits, blueprint = config.lora, config.bits, target.blueprint("bfloat16")
         self._new = blueprint.shapes
         for name, origin in config.cameras.items():
             for camera, known, where in (name, target, "fine-tuned"), (origin, base, "pretrained"):
@@ -81,23 +83,38 @@ class Adaptation:
         self.trainable = (blueprint.trainable - frozen) | adapters
         if not self.trainable:
             raise OctojaxError(f"finetune.freeze and the mode '{config.mode}' leave nothing to train.")
+        changed = {part for name, one in self._carried.items() if one != Carried(name) for part in (name, one.source)}
+        self._shrunk = (frozen & blueprint.shrinkable) - changed if config.bits else set()
+        if config.bits and not self._shrunk:
+            raise OctojaxError("This model has no frozen linear layer to quantize. Leave out finetune.bits.")
         self.shapes: Weights = jax.eval_shape(self.weights, self._new, self.pretrained_shapes, jax.random.key(0))
 
     @property
     def pretrained_shapes(self) -> Weights:
         """Of the weights that `weights` needs."""
-        return {one.source: self._old[one.source] for one in self._carried.values()}
+        return jax.eval_shape(self.held, {one.source: self._old[one.source] for one in self._carried.values()})
+
+    def held(self, pretrained: Weights) -> Weights:
+        """Any of the pretrained weights, in the form in which training holds them."""
+        plain = lora.merge(quantized.widen(pretrained))
+        return quantized.shrink(plain, self._shrunk, self._bits) if self._bits else plain
+
+    def read(self, base: Checkpoint, mesh: Mesh) -> Weights:
+        return base.by_layer(self.held, mesh) if self._bits else self.held(base.arrays("weights", mesh))
 
     def weights(self, fresh: Weights, pretrained: Weights, key: jax.Array) -> Weights:
         """The weights that fine-tuning starts from."""
-        weights = fresh | {name: one.move(pretrained[one.source], fresh[name]) for name, one in self._carried.items()}
-        return weights | lora.adapters(weights, self._layers, self._lora.rank, self._lora.alpha, key)
+        moved = {name: one for name, one in self._carried.items() if name not in self._shrunk}
+        weights = {name: array for name, array in fresh.items() if name not in self._shrunk}
+        weights |= {name: one.move(pretrained[one.source], fresh[name]) for name, one in moved.items()}
+        weights |= {name: pretrained[name] for name in pretrained.keys() - {one.source for one in moved.values()}}
+        return weights | lora.adapters(fresh, self._layers, self._lora.rank, self._lora.alpha, key)
 
     def table(self) -> Table:
         """Parameters by part of the model, by where they come from and by whether they are trained."""
         rows, totals = Counter[tuple[str, str, str]](), Counter[str]()
-        for name, shape in self.shapes.items():
-            if name.endswith(lora.SCALE):
+        for name, shape in (self.shapes | self._new).items():
+            if name.endswith((lora.SCALE, quantized.LEVELS, quantized.SCALES)):
                 continue
             origin = "new" if name in self._new else "new: LoRA"
             if one := self._carried.get(name):
@@ -105,9 +122,10 @@ class Adaptation:
                 origin += f" from {_part(one.source)}" if one.source != name else ""
                 origin += f": {one.change}" if one.change else ""
             state = "trained" if name in self.trainable else "frozen"
-            rows[_part(name), origin, state] += shape.size
+            bits = 16 if name in quantized.TABLES else self._bits
+            rows[_part(name), origin, state + f", {bits} bits" * (name in self._shrunk)] += shape.size
             totals[state] += shape.size
-        for name in self._old.keys() - self.pretrained_shapes.keys():
+        for name in self._old.keys() - {one.source for one in self._carried.values()}:
             rows[_part(name), "dropped", ""] += self._old[name].size
         lines = [[*row, f"{size:,}"] for row, size in sorted(rows.items())]
         lines += [["all", "", state, f"{totals[state]:,}"] for state in ("frozen", "trained")]

@@ -47,8 +47,16 @@ class FinetuneConfig(Record):
     freeze: Patterns = ()
     """Pretrained weights that stay as they are in any mode."""
     lora: LoraConfig = LoraConfig()
+    bits: Literal[4, 8] | None = None
+    """Under LoRA, frozen kernels are held in so many."""
     cameras: dict[str, str] = {}
     """The pretrained camera that a camera of another name starts from."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.bits and self.mode != "lora":
+            raise ValueError("bits needs finetune.mode=lora, because quantized weights can't be trained.")
+        return self
 
 
 class WandbConfig(Record):

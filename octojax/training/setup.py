@@ -130,11 +130,15 @@ class Setup:
         blueprint = self.trainer.blueprint
         if self.description.model != self.config.model:  # which alone has a folder's whole path
             blueprint = self.description.model_copy(update={"model": self.config.model}).blueprint("float32")
-        return blueprint.towers(self._adaptation.new if self._adaptation and self.base else blueprint.shapes, self.mesh)
+        if self._adaptation and self.base:
+            return blueprint.towers(self._adaptation.new, self.mesh)
+        return blueprint.towers(
+            blueprint.shapes, self.mesh, convert=self._adaptation.held if self._adaptation else dict
+        )
 
     def initial_state(self) -> TrainState:
         towers, self._loaded = self._loaded or self._towers(), None
         if not self._adaptation:
             return self.trainer.initialize(None, towers)
-        weights, towers = (self.base.weights(self.mesh), towers) if self.base else (towers, {})
+        weights, towers = (self._adaptation.read(self.base, self.mesh), towers) if self.base else (towers, {})
         return self.trainer.initialize({name: weights[name] for name in self._adaptation.pretrained_shapes}, towers)

@@ -56,10 +56,11 @@ def votes_sharding(mesh: Mesh | AbstractMesh) -> NamedSharding:
 
 
 def state_bytes(config: Config, description: Description, adaptation: Adaptation | None = None) -> int:
-    """Of the float32 weights, and of a gradient, two moments and perhaps an average for each that is trained."""
+    """Of the weights, and of a float32 gradient, two moments and perhaps an average for each that is trained."""
     model = adaptation or description.blueprint("float32")
     shapes, trained = model.shapes, sum(model.shapes[name].size for name in model.trainable)
-    return 4 * (sum(shape.size for shape in shapes.values()) + (3 + (config.optimizer.ema is not None)) * trained)
+    held = sum(shape.size * shape.dtype.itemsize for shape in shapes.values())
+    return held + 4 * (3 + (config.optimizer.ema is not None)) * trained
 
 
 def _pieces(config: Config, layout: Layout, parameters: int, groups: int) -> int:
@@ -115,7 +116,7 @@ class Trainer:
             self._on_mesh()(self._validate), in_shardings=(state.weights, rows, whole), out_shardings=whole
         )
         self.gradients = jax.jit(self._on_mesh()(self._gradients))
-        self.norm = jax.jit(optax.tree.norm)
+        self.norm = jax.jit(lambda weights: optax.tree.norm([x for x in weights.values() if x.dtype.kind != "i"]))
 
     @contextmanager
     def _on_mesh(self) -> Iterator[None]:
