@@ -34,7 +34,8 @@ class Cache(NamedTuple):
     def written(self, layer: int, new: Memory) -> Memory:
         """A layer's memory with that of the next token."""
         write = partial(jax.lax.dynamic_update_index_in_dim, index=self.filled, axis=2)
-        return _swapped(jax.tree.map(write, self.by_head[layer], _swapped(new)))
+        # Without the barrier a CPU writes once for attention and once for the next token, each time into a copy.
+        return _swapped(jax.lax.optimization_barrier(jax.tree.map(write, self.by_head[layer], _swapped(new))))
 
     def after(self, layers: list[Memory], valid: jax.Array) -> Cache:
         """Once the next token is `written` in each of the `layers`."""
