@@ -9,7 +9,20 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from benchmarks import decoding, endurance, formats, gpu, learning, planning, policies, scale, serving, speed, writing
+from benchmarks import (
+    decoding,
+    endurance,
+    formats,
+    gpu,
+    learning,
+    planning,
+    policies,
+    quantization,
+    scale,
+    serving,
+    speed,
+    writing,
+)
 from benchmarks.bridge import NoSampleError
 from octojax.recipes import RECIPES
 
@@ -29,6 +42,9 @@ BENCHMARKS: dict[str, Callable[[str | None], dict[str, Any]]] = {
     "leak": endurance.leak,
     "serve": serving.serve,
     "decode": decoding.decode,
+    "decode-actions": decoding.actions,
+    "quantization": quantization.quantization,
+    "quantization-error": quantization.action_error,
     "demo": learning.demo,
     "spans": learning.spans,
     **{recipe: partial(learning.tiny, recipe) for recipe in RECIPES if recipe.endswith("-tiny")},
@@ -44,6 +60,7 @@ def main() -> None:
     parser.add_argument("name", nargs="?", choices=BENCHMARKS, help=f"by default: {', '.join(DEFAULT)}")
     parser.add_argument("--octo", metavar="PYTHON", help="an interpreter in which Octo is installed")
     parser.add_argument("--lerobot", metavar="PYTHON", help="an interpreter in which lerobot is installed")
+    parser.add_argument("--checkpoint", help="for quantization-error: a policy for the built-in gantry")
     parser.add_argument("--json", action="store_true", help="print one JSON document and nothing else")
     arguments = parser.parse_args()
 
@@ -52,7 +69,7 @@ def main() -> None:
         for name in [arguments.name] if arguments.name else DEFAULT:
             try:
                 peer = arguments.lerobot if name in ("video", *policies.WORKLOADS) else arguments.octo
-                results[name] = BENCHMARKS[name](peer)
+                results[name] = BENCHMARKS[name](arguments.checkpoint if name == "quantization-error" else peer)
             except NoSampleError as error:
                 results[name] = {"skipped": {"reason": str(error)}}
             for row, figures in results[name].items():

@@ -37,8 +37,9 @@ def serve(*workloads: Callable[[Settings], Work]) -> None:
     work = next(setup for setup in workloads if setup.__name__ == sys.argv[1])(json.loads(sys.argv[2]))
     print(_REPLY + json.dumps({"seconds": time.perf_counter() - start}), flush=True)
     for _ in sys.stdin:
-        start, figures = time.perf_counter(), work() or {}
-        print(_REPLY + json.dumps({"seconds": time.perf_counter() - start} | figures), flush=True)
+        start, processor, figures = time.perf_counter(), time.process_time(), work() or {}
+        spent = {"seconds": time.perf_counter() - start, "processor_seconds": time.process_time() - processor}
+        print(_REPLY + json.dumps(spent | figures), flush=True)
 
 
 class _Process:
@@ -73,21 +74,26 @@ class _Process:
                 stream.close()
 
 
-def race(sides: Mapping[str, Side], rounds: int) -> dict[str, list[float]]:
-    """Each side's seconds in each round, after two rounds that compile and warm up."""
+def turns(sides: Mapping[str, Side], rounds: int, warm_up: int = 2) -> dict[str, list[Figures]]:
+    """Each side's figures in each round, after the rounds that compile and warm up."""
 
-    def turn(process: _Process, first: bool) -> float:
+    def turn(process: _Process, first: bool) -> Figures:
         process.signal(signal.SIGCONT)
         if first:
             process.reply()
-        seconds: float = process.run()["seconds"]
+        figures = process.run()
         process.signal(signal.SIGSTOP)
-        return seconds
+        return figures
 
     with ExitStack() as stack:
         running = {name: stack.enter_context(closing(_Process(side))) for name, side in sides.items()}
-        seconds = [{name: turn(process, n == 0) for name, process in running.items()} for n in range(2 + rounds)]
-    return {name: [times[name] for times in seconds[2:]] for name in sides}
+        found = [{name: turn(process, n == 0) for name, process in running.items()} for n in range(warm_up + rounds)]
+    return {name: [figures[name] for figures in found[warm_up:]] for name in sides}
+
+
+def race(sides: Mapping[str, Side], rounds: int) -> dict[str, list[float]]:
+    """Each side's seconds in each round."""
+    return {name: [one["seconds"] for one in found] for name, found in turns(sides, rounds).items()}
 
 
 def relay(sides: Mapping[str, Side], patience: float) -> dict[str, list[Figures]]:

@@ -11,8 +11,12 @@ _SMALL = {"recipe": "octo-small", "parameters": 27_042_060}
 
 
 def beside(sides: dict[str, Side], peer: str, rounds: int, samples: int, target: float) -> dict[str, Any]:
+    return compared(race(sides, rounds), peer, samples, target)
+
+
+def compared(seconds: dict[str, list[float]], peer: str, samples: int, target: float | None) -> dict[str, Any]:
     """Each side's times, and ours as multiples of the speed of the side `peer` if it is there."""
-    seconds, result, ratio = race(sides, rounds), {}, f"times_{peer.lower()}"
+    result, ratio = {}, f"times_{peer.lower()}"
     for name, times in seconds.items():
         median = statistics.median(times)
         result[name] = {
@@ -21,9 +25,9 @@ def beside(sides: dict[str, Side], peer: str, rounds: int, samples: int, target:
             "slowest": max(times),
             "samples_per_second": samples / median,
         }
-        if peer in sides and name.startswith("octojax"):
+        if peer in seconds and name.startswith("octojax"):
             result[name][ratio] = statistics.median(seconds[peer]) / median
-    if peer in sides:
+    if peer in seconds and target:
         result["octojax"] |= {"target": target, "met": result["octojax"][ratio] >= target}
     return result
 
