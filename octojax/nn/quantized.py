@@ -61,10 +61,12 @@ def quantize(kernel: Array, bits: int) -> Quantized:
     if bits == 8:
         found = qwix.quantize(kernel, jnp.int8, channelwise_axes=[1])
         return Quantized(found.qvalue, found.scale)
-    groups = {0: math.gcd(inputs, _GROUP)}
-    found = qwix.quantize(kernel, jnp.int4, channelwise_axes=[1], tiled_axes=groups, scale_dtype=jnp.bfloat16)
+    # A group's largest weight matters most. Made negative, it lands exactly on -8, where qwix would put it at 7.5.
+    groups = kernel.reshape(-1, math.gcd(inputs, _GROUP), outputs)
+    signs = jnp.where(groups.max(1, keepdims=True) > -groups.min(1, keepdims=True), -1.0, 1.0)
+    found = qwix.quantize(groups * signs, jnp.int4, channelwise_axes=[0, 2], calibration_method=f"absmax,{7.5 / 8}")
     nibbles = found.qvalue.astype(jnp.int32).reshape(-1, len(_SHIFTS), outputs) & 15
-    return Quantized((nibbles << _SHIFTS[::-1, None]).sum(1), found.scale)
+    return Quantized((nibbles << _SHIFTS[::-1, None]).sum(1), (found.scale * signs)[:, 0].astype(jnp.bfloat16))
 
 
 def shrink(weights: Mapping[str, Array], names: Collection[str], bits: int) -> dict[str, Array]:

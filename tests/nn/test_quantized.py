@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-import qwix
 
 from octojax.nn import lora
 from octojax.nn.backbone_config import LanguageConfig
@@ -38,9 +37,11 @@ def test_levels_are_packed_and_are_the_nearest(bits, inputs, group):
     kernel = normal(inputs, 5) * np.float32([1, 100, 1e-4, 1, 0])
     found, largest = quantize(kernel, bits), np.abs(kernel).reshape(-1, group, 5).max(1).repeat(group, 0)
     assert (found.levels.nbytes, found.shape, found.bits) == (kernel.size * bits / 8, kernel.shape, bits)
-    assert (np.abs(found.matrix() - kernel) <= largest / (2**bits - 1) * 1.07).all()  # a scale is rounded too
-    theirs = jax.jit(partial(qwix.quantize, qtype=f"int{bits}", channelwise_axes=[1], tiled_axes={0: group}))(kernel)
-    np.testing.assert_allclose(found.matrix(), qwix.dequantize(theirs), rtol=2**-8)
+    errors, levels = np.abs(found.matrix() - kernel), np.arange(2**bits) - 2 ** (bits - 1)
+    choices = np.asarray(found.scales, "f").repeat(group, 0)[..., None] * levels
+    slack = largest * (1e-6 if bits == 8 else 2**-7)  # a 4-bit scale is rounded after the levels are chosen
+    assert (errors <= np.abs(choices - kernel[..., None]).min(-1) + slack).all()
+    assert (errors <= largest / 250)[np.abs(kernel) == largest].all()
 
 
 @pytest.mark.parametrize("bits", [8, 4])
