@@ -1,4 +1,7 @@
-"""Greedy decoding at batch 1 with published weights, beside transformers' `generate`."""
+"""Greedy decoding at batch 1 with published weights, beside transformers' `generate`.
+
+It needs an idle machine: PyTorch's threads spin while they wait for each other, so a busy one flatters ours.
+"""
 
 import statistics
 import sys
@@ -55,6 +58,7 @@ def their_action(settings: Settings) -> Work:
     import transformers
 
     model = transformers.AutoModelForImageTextToText.from_pretrained(smolvlm.MODEL, dtype="float32")
+    transformers.logging.set_verbosity_error()
     processor, frame = transformers.AutoProcessor.from_pretrained(smolvlm.MODEL), smolvlm.frame(0)
     text = {"type": "text", "text": f"What action should the robot take to {smolvlm.INSTRUCTION}?"}
     chat = [{"role": "user", "content": [{"type": "image"}, text]}]

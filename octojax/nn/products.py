@@ -83,8 +83,7 @@ class Dense(nnx.Linear):
         x = inputs.reshape(-1, self.in_features)
         if isinstance(kernel, Quantized):
             return _times_quantized(self.dtype, x.astype(jnp.float32), kernel)
-        # A loop that decodes several rows is faster with its kernels widened once, before it.
-        if (kernel.dtype, self.dtype) == (jnp.bfloat16, jnp.float32) and on_one_cpu() and inputs.shape[-2:-1] != (1,):
+        if (kernel.dtype, self.dtype) == (jnp.bfloat16, jnp.float32):
             kernel = _widened(kernel, x)
         return product("ni,io->no", x, kernel, self.dtype)
 

@@ -107,6 +107,7 @@ class Adaptation:
         moved = {name: one for name, one in self._carried.items() if name not in self._shrunk}
         weights = {name: array for name, array in fresh.items() if name not in self._shrunk}
         weights |= {name: one.move(pretrained[one.source], fresh[name]) for name, one in moved.items()}
+        weights = {name: x.astype(fresh[name].dtype) for name, x in weights.items()}  # bfloat16 would lose small steps
         weights |= {name: pretrained[name] for name in pretrained.keys() - {one.source for one in moved.values()}}
         return weights | lora.adapters(fresh, self._layers, self._lora.rank, self._lora.alpha, key)
 

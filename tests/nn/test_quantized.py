@@ -70,7 +70,7 @@ def test_decoding_among_some_ids_gives_what_a_mask_gives(tied):
     assert len(np.unique(found)) > 1
 
 
-@pytest.mark.parametrize(("bits", "work"), [(4, "one row"), (8, "two rows"), (4, "gradient"), (16, "one row")])
+@pytest.mark.parametrize(("bits", "work"), [(4, "one row"), (8, "two rows"), (4, "gradient"), (16, "two rows")])
 def test_no_program_holds_all_of_its_kernels_widened(bits, work):
     blueprint, ids = decoder(512, 2), np.ones((1 + (work == "two rows"), 2), np.int32)
     kernels = [name for name in blueprint.shapes if name.endswith("kernel")]
