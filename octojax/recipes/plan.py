@@ -50,7 +50,7 @@ class Planner:
         if config.finetune and config.finetune.checkpoint:
             raise OctojaxError("What fine-tuning trains depends on the data. Plan the checkpoint's recipe instead.")
         self.config, self.devices, self.description = config, devices, nominal_description(config)
-        self._adaptation = config.finetune and Adaptation(config.finetune, None, self.description)
+        self._adaptation = Adaptation(config.finetune, None, self.description) if config.finetune else None
         encoder = self.description.text_encoder
         self._encoder = _bytes(Blueprint(encoder.build).shapes) if encoder else 0
         self.trainer = self._trainer(config)
