@@ -18,6 +18,7 @@ from benchmarks import (
     learning,
     planning,
     policies,
+    quantization,
     scale,
     serving,
     speed,
@@ -43,6 +44,9 @@ BENCHMARKS: dict[str, Callable[[str | None], dict[str, Any]]] = {
     "serve": serving.serve,
     "decode": decoding.decode,
     "fast": compression.compression,
+    "decode-actions": decoding.actions,
+    "quantization": quantization.quantization,
+    "quantization-error": quantization.action_error,
     "demo": learning.demo,
     "spans": learning.spans,
     **{recipe: partial(learning.tiny, recipe) for recipe in RECIPES if recipe.endswith("-tiny")},
@@ -58,6 +62,7 @@ def main() -> None:
     parser.add_argument("name", nargs="?", choices=BENCHMARKS, help=f"by default: {', '.join(DEFAULT)}")
     parser.add_argument("--octo", metavar="PYTHON", help="an interpreter in which Octo is installed")
     parser.add_argument("--lerobot", metavar="PYTHON", help="an interpreter in which lerobot is installed")
+    parser.add_argument("--checkpoint", help="for quantization-error: a policy for the built-in gantry")
     parser.add_argument("--json", action="store_true", help="print one JSON document and nothing else")
     arguments = parser.parse_args()
 
@@ -66,7 +71,7 @@ def main() -> None:
         for name in [arguments.name] if arguments.name else DEFAULT:
             try:
                 peer = arguments.lerobot if name in ("video", *policies.WORKLOADS) else arguments.octo
-                results[name] = BENCHMARKS[name](peer)
+                results[name] = BENCHMARKS[name](arguments.checkpoint if name == "quantization-error" else peer)
             except NoSampleError as error:
                 results[name] = {"skipped": {"reason": str(error)}}
             for row, figures in results[name].items():
