@@ -31,6 +31,9 @@ from octojax.sim.scene import OBJECTS, TARGETS
 from octojax.sim.tasks import DIRECTIONS
 from tests.support import QUICK, TOKENS
 
+# PyTorch would import Triton, whose LLVM crashes in a process that has loaded Mesa's.
+sys.modules["triton"] = None
+
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests that start many processes")

@@ -26,7 +26,7 @@ def test_inspect(recordings):
     ],
 )
 def test_a_mistake_gives_a_few_lines_and_makes_no_folder(recordings, tmp_path, extra, message):
-    result = cli("train", "octo-tiny", "--data", recordings["duo"], "--out", tmp_path / "run", *extra)
+    result = cli("train", "octo-tiny", "--data", recordings["gantry"], "--out", tmp_path / "run", *extra)
     assert result.returncode == 1
     assert message in result.stderr
     assert len(result.stderr.splitlines()) < 6

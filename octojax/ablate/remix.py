@@ -20,7 +20,6 @@ from octojax.data.heritage import for_co_training
 from octojax.data.mixture import Mixture
 from octojax.data.source import Source
 from octojax.errors import OctojaxError
-from octojax.nn.weights import Weights
 from octojax.robot.component import gripper_columns
 from octojax.schema import Record
 from octojax.training import loop
@@ -29,6 +28,7 @@ from octojax.training.folder import differences, run_identity
 from octojax.training.lease import holding
 from octojax.training.metrics import METRICS, read_metrics
 from octojax.training.setup import Setup, describe
+from octojax.training.state import TrainState
 
 FORMAT_VERSION = 1
 RECORD, MIXTURE, HISTORY = "remix.json", "mixture.yaml", "history.json"
@@ -74,15 +74,15 @@ class _Proxy(_Apart):
         super().__init__(config, out)
         self.trainer, self._reference = ProxyTrainer(self.config, self.description, self.mesh, ascent), reference
 
-    def pretrained(self) -> Weights:
-        return self._reference.weights(self.mesh)
+    def initial_state(self) -> TrainState:
+        return self.trainer.initialize(self._reference.weights(self.mesh), self._towers())
 
 
 def learn(config: Config, out: Path, settings: RemixConfig) -> dict[str, float]:
     """The shares by source, which are also written to `out`/mixture.yaml. The same call resumes in `out`."""
     if config.finetune:
         raise OctojaxError("Re-Mix trains its models from scratch. Give it a pretraining recipe.")
-    if not hasattr(config.model, "head"):
+    if config.model.prompted or not hasattr(config.model, "head"):
         raise OctojaxError(
             f"Re-Mix gives its models a head of bins, and {config.model.family} takes no other head. "
             "Learn the shares with an Octo recipe: the mixture file suits any recipe."

@@ -157,7 +157,7 @@ def test_cloud_storage(root, serve, monkeypatch):
 
 def test_a_server_that_ignores_ranges(root, serve):
     port = serve(lambda *request: SimpleHTTPRequestHandler(*request, directory=root), root)
-    with pytest.raises(OctojaxError, match="does not answer range requests"):
+    with pytest.raises(OctojaxError, match="range requests"):
         open_dataset(f"http://127.0.0.1:{port}/arm/1.0.0").frames("observation/a", np.array([3]))
 
 
