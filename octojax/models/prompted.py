@@ -36,6 +36,11 @@ def _joined(runs: list[_Run]) -> _Run:
     return jnp.concatenate([x for x, _ in runs], 1), jnp.concatenate([valid for _, valid in runs], 1)
 
 
+def _gist(words: jax.Array) -> jax.Array:
+    """`[B, n, width]` to their mean at a fixed size, so that FiLM learns as fast from any vocabulary's embeddings."""
+    return 2 * (total := words.sum(1)) * jax.lax.rsqrt((total * total).mean(-1, keepdims=True) + 1e-6)
+
+
 def _padded(ids: jax.Array, length: int) -> jax.Array:
     return jnp.pad(ids, [(0, 0), (0, length - ids.shape[1])], constant_values=NOTHING)
 
@@ -96,7 +101,7 @@ class Prompted(nnx.Module):
             x, valid = self.state(keep(mask, observation.state[:, -1:])), mask.any(-1)
         elif part.input == IMAGES and part.camera:
             present = present & observation.image_masks[part.camera][:, -1]
-            condition = text[0].sum(1) / jnp.maximum(text[1].sum(1, keepdims=True), 1) if self.film else None
+            condition = _gist(text[0]) if self.film else None
             x = self.vlm.see(observation.images[part.camera][:, -1:], condition).astype(jnp.float32)
             valid = jnp.ones(x.shape[:2], bool)
         before, after = (self._words(jnp.tile(jnp.array(ids, int), (len(x), 1))) for ids in (part.before, part.after))

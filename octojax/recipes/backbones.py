@@ -7,6 +7,7 @@ from octojax.data.config import CameraConfig, DataConfig, LanguageConfig
 from octojax.dialogue import Dialogue
 from octojax.nn import backbone_config
 from octojax.nn.backbone_config import VisionConfig, VlmConfig
+from octojax.recipes.tiny import TINY_OPTIMIZER
 
 _SMOLVLM, _PALIGEMMA = "HuggingFaceTB/SmolVLM-256M-Instruct", "google/paligemma-3b-pt-224"
 
@@ -41,6 +42,8 @@ class Backbone(NamedTuple):
         return DataConfig.model_validate(shared | one_step | fields)
 
 
+TINY = {"batch_size": 32, "optimizer": TINY_OPTIMIZER.model_copy(update={"learning_rate": 3e-3})}
+"""How a tiny backbone is trained."""
 _FEW_WORDS: dict[str, Any] = {"min_tokens": 6, "answer_tokens": 6}
 _VIEWS = "primary", "wrist", "secondary"
 
@@ -61,19 +64,23 @@ def smolvlm() -> Backbone:
 
 
 def tiny(gemma: bool = True, fused: bool = False) -> Backbone:
-    """Shaped like PaliGemma, or like OpenVLA's pair of towers and its Llama."""
-    sizes: dict[str, Any] = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2, "patch_size": 8}
-    sizes |= {"image_size": 32, "num_hidden_layers": 1}
+    """Shaped like PaliGemma, or like OpenVLA's pair of towers and its Llama.
+
+    As in SmolVLM, 4 x 4 patches make a token. The projector then learns where things are far sooner than attention.
+    """
+    sizes: dict[str, Any] = {"hidden_size": 16 if fused else 32, "intermediate_size": 64, "num_attention_heads": 1}
+    sizes |= {"image_size": 32, "patch_size": 4, "num_hidden_layers": 1}
     vision = [VisionConfig(**sizes), *[VisionConfig(**sizes, model_type="dinov2")] * fused]
     language = backbone_config.LanguageConfig(
         model_type="gemma" if gemma else "llama",
         hidden_size=64,
         intermediate_size=128,
-        num_hidden_layers=3,
+        num_hidden_layers=2,
         num_attention_heads=4,
         num_key_value_heads=2 if gemma else 4,
         rope_theta=100,
         tie_word_embeddings=gemma,
     )
-    config = VlmConfig(vision=tuple(vision), language=language, image_token=0, prefix_lm=gemma, projector=(64,) * fused)
+    joined: dict[str, Any] = {"scale_factor": 4, "projector": (128,) * fused, "prefix_lm": gemma}
+    config = VlmConfig(vision=tuple(vision), language=language, image_token=0, **joined)
     return Backbone(config, None, {"primary": 32, "wrist": 16}, {"state_bins": 16})

@@ -46,7 +46,9 @@ def _pretrained(backbone: Backbone, model: Any, dialogue: dict[str, Any], **data
 
 def _tiny(model: Any, dialogue: dict[str, Any], steps: int, **data: Any) -> Config:
     settled = backbones.tiny().data(2, dialogue, horizon=4, **data)
-    return tiny_config(model=model, data=settled, steps=steps, batch_size=32, execution=Execution(execution_horizon=2))
+    return tiny_config(
+        model=model, data=settled, steps=steps, execution=Execution(execution_horizon=2), **backbones.TINY
+    )
 
 
 def _pi0(backbone: Backbone, dialogue: dict[str, Any], **expert: Any) -> Config:
@@ -69,7 +71,7 @@ def pi0_tiny() -> Config:
     """pi0 for the built-in world: minutes on a CPU, and no download."""
     expert = ExpertConfig(width=64, mlp_width=128, columns=20)
     model = Pi0Config(**backbones.tiny().fields, film=True, head=expert)
-    return _tiny(model, {"template": "{images}{text}"}, 6000)
+    return _tiny(model, {"template": "{images}{text}"}, 10_000)
 
 
 def _fast(backbone: Backbone, dialogue: dict[str, Any]) -> Config:

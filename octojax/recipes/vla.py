@@ -25,7 +25,7 @@ def _tiny(
     backbone: Backbone, head: dict[str, Any], dialogue: dict[str, Any], horizon: int = 1, **fields: Any
 ) -> Config:
     model = VlaConfig.model_validate(backbone.fields | {"head": head, "film": True})
-    return tiny_config(model=model, data=backbone.data(2, dialogue, horizon=horizon), batch_size=32, **fields)
+    return tiny_config(model=model, data=backbone.data(2, dialogue, horizon=horizon), **backbones.TINY, **fields)
 
 
 def _rt2(backbone: Backbone, rate: float, **data: Any) -> Config:
@@ -46,7 +46,7 @@ def rt2_small() -> Config:
 
 def rt2_tiny() -> Config:
     """RT-2's method for the built-in world: minutes on a CPU, and no download."""
-    return _tiny(backbones.tiny(), {"kind": "tokens", "bins": 16}, {"subtask": "{instruction}: {subtask}"}, steps=6000)
+    return _tiny(backbones.tiny(), {"kind": "tokens", "bins": 16}, {"subtask": "{instruction}: {subtask}"}, steps=8000)
 
 
 def rt2_x() -> Config:
@@ -89,7 +89,7 @@ def openvla_small() -> Config:
 
 def openvla_tiny() -> Config:
     """OpenVLA for the built-in world: minutes on a CPU, and no download."""
-    return _tiny(backbones.tiny(gemma=False, fused=True), {"kind": "tokens", "bins": 16}, {}, steps=6000)
+    return _tiny(backbones.tiny(gemma=False, fused=True), {"kind": "tokens", "bins": 16}, {}, steps=8000)
 
 
 def _oft(backbone: Backbone) -> Config:
@@ -116,7 +116,7 @@ def openvla_oft_small() -> Config:
 
 def openvla_oft_tiny() -> Config:
     """OpenVLA-OFT for the built-in world: minutes on a CPU, and no download."""
-    return _tiny(backbones.tiny(gemma=False, fused=True), {"kind": "parallel"}, {}, horizon=2, steps=5000)
+    return _tiny(backbones.tiny(gemma=False, fused=True), {"kind": "parallel"}, {}, horizon=2, steps=10_000)
 
 
 def _palm_e(backbone: Backbone) -> Config:

@@ -157,7 +157,7 @@ def test_a_marker_moves_an_input_into_the_text(rt2):
         return np.asarray(x)[np.asarray(valid)]
 
     plain = prompt("reach the lime")
-    primary, wrist, state, words = np.split(plain, [16, 20, 21])
+    primary, wrist, state, words = np.split(plain, [4, 5, 6])
     wanted = np.concatenate([primary, words[:1], state, words[1:], wrist])
     np.testing.assert_array_equal(prompt("reach <state> the lime <wrist>"), wanted)
     with pytest.raises(OctojaxError, match="names one twice"):
