@@ -49,7 +49,11 @@ BENCHMARKS: dict[str, Callable[[str | None], dict[str, Any]]] = {
     "quantization-error": quantization.action_error,
     "demo": learning.demo,
     "spans": learning.spans,
-    **{recipe: partial(learning.tiny, recipe) for recipe in RECIPES if recipe.endswith("-tiny")},
+    **{
+        recipe: partial(learning.tiny, recipe)
+        for recipe in RECIPES
+        if recipe.endswith("-tiny") and RECIPES[recipe]().model.acts
+    },
     "gato-tiny": learning.generalist,
     **{recipe: partial(policies.recipe, recipe) for recipe in policies.WORKLOADS},
     "gpu": gpu.gpu,

@@ -15,7 +15,7 @@ from benchmarks import smolvlm
 from benchmarks.sides import Figures, Settings, Side, Work, serve, turns
 
 _BITS = {"full": None, "8 bits": 8, "4 bits": 4}
-_TRAINING_STEPS, _SCENES, _CONTROL_STEPS = 400, 64, 8
+_SCENES, _CONTROL_STEPS = 64, 8
 _QUESTION, _ANSWER = (
     "Describe the image.",
     "The image shows a small robot arm above a table in a toy kitchen. There are several objects on the table, such as "
@@ -121,8 +121,8 @@ def action_error(checkpoint: str | None) -> dict[str, Any]:
 
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
         if not checkpoint:
-            data, checkpoint = record(Path(folder, "data"), "gantry", 300, ["place"]), f"{folder}/run"
-            octojax.train("openvla-tiny", [data], out=checkpoint, steps=_TRAINING_STEPS, validation_frames=32)
+            data, checkpoint = record(Path(folder, "data"), "gantry", 3000, ["place"]), f"{folder}/run"
+            octojax.train("openvla-tiny", [data], out=checkpoint)
         policies = {name: octojax.load(checkpoint, "float32", bits=bits) for name, bits in _BITS.items()}
     worlds, found = [Tabletop("gantry") for _ in range(_SCENES)], {name: list[Any]() for name in _BITS}
     seen, infos = zip(*(world.reset(seed=10**6 + n) for n, world in enumerate(worlds)), strict=True)
@@ -135,7 +135,11 @@ def action_error(checkpoint: str | None) -> dict[str, Any]:
     full, rows = np.concatenate(found["full"]), {}
     for name, actions in found.items():
         errors = np.abs(np.concatenate(actions) - full)
-        rows[name] = {"same_action": float((errors == 0).all(1).mean())}
+        trials = octojax.roll_out(policies[name], "tabletop", 200).trials
+        rows[name] = {
+            "same_action": float((errors == 0).all(1).mean()),
+            "success": statistics.mean(x.success for x in trials),
+        }
         for part, component in policies[name].robots[policies[name].choose(None)].spec.action.items():
             columns = list(component.columns or ())
             rows[name][f"{part}_error"] = float(errors[:, columns].mean())

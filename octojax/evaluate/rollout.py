@@ -17,7 +17,7 @@ from octojax.evaluate.roughness import roughness
 from octojax.execution import Execution
 from octojax.policy import Policy
 from octojax.policy.executor import Executor
-from octojax.policy.policy import Request
+from octojax.policy.request import Request
 
 _ENDLESS = 20_000
 _WITHOUT_GOALS = "It learned from goal images alone. Train with --set data.goal_share=0 --set data.goal_fallback=false."

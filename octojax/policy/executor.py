@@ -13,7 +13,8 @@ from octojax.policy.agenda import Agenda
 from octojax.policy.ensemble import blend, ensemble_weights
 from octojax.policy.inputs import RawObservation, Steps
 from octojax.policy.past import ACTION, executed
-from octojax.policy.policy import Chunk, Policy, Request
+from octojax.policy.policy import Chunk, Policy
+from octojax.policy.request import Request
 from octojax.robot.component import spans
 from octojax.types import Guide
 

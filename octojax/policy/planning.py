@@ -6,7 +6,9 @@ import numpy as np
 
 from octojax.codecs.script import Turn
 from octojax.errors import OctojaxError
+from octojax.policy.agenda import Agenda
 from octojax.policy.inputs import InputWriter, Steps, write_words
+from octojax.policy.request import Request
 from octojax.policy.writing import Author
 from octojax.types import Batch
 
@@ -49,3 +51,15 @@ class Planner:
         if not all(subtasks := self._author.write(batch, np.arange(max(rows, size)) % size)[:size]):
             raise OctojaxError("The planner's output is not a subtask, so there is no action to take.")
         return subtasks
+
+    def subtasks(self, requests: Sequence[Request], rows: int = 0) -> list[str | None]:
+        """Brings each request's agenda up to date, and writes those subtasks that are due and not given."""
+        given = [(request.subtask or "").strip() for request in requests]
+        agendas = [request.agenda or Agenda(1) for request in requests]
+        due = [n for n, request in enumerate(requests) if not given[n] and agendas[n].is_due(request.step)]
+        asked = [(requests[n].history, requests[n].instruction, agendas[n].subtasks) for n in due]
+        written = dict(zip(due, self.write(self.prepare(*zip(*asked, strict=True)), rows) if due else (), strict=True))
+        for n, request in enumerate(requests):
+            if subtask := given[n] or written.get(n):
+                agendas[n].note(subtask, request.step, planned=n in written)
+        return [agenda.current for agenda in agendas]

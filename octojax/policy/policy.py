@@ -4,7 +4,7 @@ import copy
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -17,9 +17,9 @@ from octojax.execution import UNGUIDABLE
 from octojax.models.base import Model
 from octojax.nn.text_encoder import FrozenEncoder
 from octojax.nn.weights import Blueprint, Weights
-from octojax.policy.agenda import Agenda
 from octojax.policy.inputs import InputWriter, RawObservation, Steps
 from octojax.policy.planning import Planner
+from octojax.policy.request import Request
 from octojax.policy.writing import Author
 from octojax.robot import relative
 from octojax.robot.spec import GrippersOpen
@@ -29,21 +29,6 @@ from octojax.types import Array, Batch, Guide, Observation, Task
 History = RawObservation | Sequence[RawObservation]
 Chunk = np.ndarray | dict[str, np.ndarray]
 _NO_SUBTASKS = "This policy learned no subtasks for this robot, and has no planner. Give it an instruction."
-
-
-class Request(NamedTuple):
-    history: Sequence[RawObservation]
-    instruction: str | None
-    goal: RawObservation | None
-    seed: int
-    guide: Guide | None = None
-    """Model-space actions `[H, a]` to agree with, and their weights `[H]`."""
-    demonstration: Steps | None = None
-    subtask: str | None = None
-    """Takes the place of the planner's."""
-    agenda: Agenda | None = None
-    """The episode's, which is brought up to date for this `step`."""
-    step: int = 0
 
 
 def sampler(blueprint: Blueprint[Model], weights: Weights) -> Callable[..., jax.Array]:
@@ -133,20 +118,11 @@ class Policy:
 
     def subtasks(self, requests: Sequence[Request], robot: str | None = None, rows: int = 0) -> list[str | None]:
         """The one that each request is to act on. The planner is asked for those that are due and not given."""
-        given = [(request.subtask or "").strip() or None for request in requests]
-        if not (planner := self.planner(robot)):
-            if any(given):
-                raise OctojaxError(_NO_SUBTASKS)
-            return given
-        agendas = [request.agenda or Agenda(1) for request in requests]
-        due = [n for n, request in enumerate(requests) if not given[n] and agendas[n].is_due(request.step)]
-        asked = [(requests[n].history, requests[n].instruction, agendas[n].subtasks) for n in due]
-        answers = planner.write(planner.prepare(*zip(*asked, strict=True)), rows) if due else []
-        written = dict(zip(due, answers, strict=True))
-        for n, request in enumerate(requests):
-            if subtask := given[n] or written.get(n):
-                agendas[n].note(subtask, request.step, planned=n in written)
-        return [agenda.current for agenda in agendas]
+        if planner := self.planner(robot):
+            return planner.subtasks(requests, rows)
+        if any((request.subtask or "").strip() for request in requests):
+            raise OctojaxError(_NO_SUBTASKS)
+        return [None] * len(requests)
 
     @property
     def robots(self) -> dict[str, Embodiment]:
@@ -231,12 +207,7 @@ class Policy:
         """`generate` for B examples at once."""
         if self.author is None or not self.description.texts:
             raise OctojaxError("This policy was not trained on any text, so it writes none.")
-        lists = [[""] * len(images) if texts is None else texts for texts in (questions, starts)]
-        if not len(images) or any(isinstance(texts, str) or len(texts) != len(images) for texts in lists):
-            raise OctojaxError(
-                "Give one or more images, or None for each, and a list with a question or start for each."
-            )
-        return self.author.write(self.author.prepare(images, *lists))
+        return self.author.write(self.author.prepare(images, questions, starts))
 
     def plan(self, requests: Sequence[Request], robot: str | None = None, rows: int = 0) -> np.ndarray:
         """Model-space chunks `[B, H, a]` that are relative to no state. Each depends on its own request alone.

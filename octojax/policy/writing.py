@@ -25,8 +25,15 @@ class Author:
 
         self.description, self.text, self._weights, self._generate = description, text, weights, jax.jit(generate)
 
-    def prepare(self, pictures: Sequence[np.ndarray | None], questions: Sequence[str], starts: Sequence[str]) -> Batch:
+    def prepare(
+        self, pictures: Sequence[np.ndarray | None], questions: Sequence[str] | None, starts: Sequence[str] | None
+    ) -> Batch:
         """The tensors that the loader makes of such examples, with `starts` as their answers."""
+        questions, starts = ([""] * len(pictures) if texts is None else texts for texts in (questions, starts))
+        if not len(pictures) or any(isinstance(x, str) or len(x) != len(pictures) for x in (questions, starts)):
+            raise OctojaxError(
+                "Give one or more images, or None for each, and a list with a question or start for each."
+            )
         layout, sources = self.description.layout, self.description.texts.values()
         batch, camera = layout.blank(len(pictures)), next((one.camera for one in sources if one.camera), None)
         assert batch.answer

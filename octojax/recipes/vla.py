@@ -116,7 +116,7 @@ def openvla_oft_small() -> Config:
 
 def openvla_oft_tiny() -> Config:
     """OpenVLA-OFT for the built-in world: minutes on a CPU, and no download."""
-    return _tiny(backbones.tiny(gemma=False, fused=True), {"kind": "parallel"}, {}, horizon=2, steps=10_000)
+    return _tiny(backbones.tiny(gemma=False, fused=True), {"kind": "parallel"}, {}, horizon=2, steps=12_000)
 
 
 def _palm_e(backbone: Backbone) -> Config:

@@ -9,7 +9,7 @@ from octojax.errors import OctojaxError
 from octojax.policy import Policy
 from octojax.policy.agenda import Agenda
 from octojax.policy.past import ACTION, executed
-from octojax.policy.policy import Request
+from octojax.policy.request import Request
 from octojax.policy.scenes import Scene
 from octojax.robot.client import Client
 from octojax.serve.keys import Keys

@@ -15,23 +15,33 @@ from octojax.data.mixture import Mixture
 from octojax.nn.text_encoder import FrozenEncoder
 from octojax.policy import Policy
 from octojax.recipes import resolve
-from octojax.sharding.mesh import make_mesh
 from octojax.training.setup import describe
-from octojax.training.step import Trainer
 from octojax.types import losses
 from tests.recipes.sizes import EVERY, plans, settings
 from tests.support import assert_same, raw_step
 
-FAST = {"optimizer.learning_rate": 2e-3, "optimizer.warmup_steps": 0, "batch_size": 12, "steps": 100}
+
+def descend(gradient, weights, trainable, steps=60):
+    """Adam in NumPy, which spares compiling an update. test_workflow.py puts each architecture through the trainer."""
+    first, second = (dict.fromkeys(trainable, np.float32(0)) for _ in range(2))
+    for step in range(1, steps + 1):
+        found = jax.device_get(gradient(weights))
+        for name in trainable:
+            first[name], second[name] = (
+                0.9 * first[name] + 0.1 * found[name],
+                0.9 * second[name] + 0.1 * found[name] ** 2,
+            )
+            weights[name] = weights[name] - 3e-3 * (1 - step / steps) * first[name] / (np.sqrt(second[name]) + 1e-8)
+    return jax.device_put(weights)
 
 
 @pytest.fixture(scope="module", params=EVERY)
 def case(request, recordings, chores, small_t5, small_tokenizer):
     data = [f"{(chores if plans(request.param) else recordings)[robot]}=1" for robot in ("gantry", "scara", "picker")]
-    config = resolve(request.param, data, settings(request.param, small_t5, small_tokenizer) | FAST)
+    config = resolve(request.param, data, settings(request.param, small_t5, small_tokenizer) | {"batch_size": 12})
     mixture = Mixture(config.data)
     encoder = FrozenEncoder.pretrained(small_t5) if config.data.language.encoder else None
-    trainer = Trainer(config, description := describe(config, mixture, encoder), make_mesh(config.mesh))
+    blueprint = (description := describe(config, mixture, encoder)).blueprint("float32")
     batch = Loader(mixture, config.batch_size, seed=0)[0]
     batch = batch._replace(task=encoder(batch.task)) if encoder else batch
 
@@ -40,20 +50,18 @@ def case(request, recordings, chores, small_t5, small_tokenizer):
     @jax.jit
     @jax.value_and_grad
     def loss(weights, batch):
-        return sum(term.total.sum() for term in losses(trainer.blueprint.bind(weights).loss(batch, keys)).values())
+        return sum(term.total.sum() for term in losses(blueprint.bind(weights).loss(batch, keys)).values())
 
-    state = trainer.initialize()
-    first_loss = float(loss(state.weights, batch)[0])
-    for _ in range(config.steps):
-        state, _ = trainer.update(state, batch, np.zeros(1, bool))
+    first_loss = float(loss(weights := jax.jit(blueprint.initialize)(jax.random.key(0)), batch)[0])
+    weights = descend(lambda weights: loss(weights, batch)[1], jax.device_get(weights), blueprint.trainable)
     return SimpleNamespace(
         mixture=mixture,
         batch=batch,
         first_loss=first_loss,
-        trainable=trainer.blueprint.trainable,
-        arrays={"weights": state.weights} | ({"text_encoder": encoder.weights} if encoder else {}),
-        loss=partial(loss, state.weights),
-        policy=Policy(description, state.weights, encoder),
+        trainable=blueprint.trainable,
+        arrays={"weights": weights} | ({"text_encoder": encoder.weights} if encoder else {}),
+        loss=partial(loss, weights),
+        policy=Policy(description, weights, encoder),
     )
 
 

@@ -9,7 +9,7 @@ from octojax.checkpoint.store import Checkpoint
 from octojax.recipes import resolve
 from octojax.serve.service import Service, Session
 from octojax.sim import Tabletop
-from tests.recipes.sizes import TINY
+from tests.recipes.sizes import TINY, plans
 
 pytestmark = pytest.mark.slow
 OTHERS = [name for name in TINY if name != "octo-tiny"]  # tests/training and tests/sharding have it in more detail
@@ -22,7 +22,8 @@ def test_sharded_equals_unsharded(name):
 
 
 @pytest.mark.parametrize("name", OTHERS)
-def test_lora_carries_it_to_another_robot_which_is_exported_evaluated_and_served(name, recordings, tmp_path):
+def test_lora_carries_it_to_another_robot_which_is_exported_evaluated_and_served(name, recordings, chores, tmp_path):
+    recordings = chores if plans(name) else recordings
     first = octojax.train(name, recordings["gantry"], out=tmp_path / "first", overrides=QUICK)
     tuned = octojax.finetune(
         first, recordings["duo"], out=tmp_path / "tuned", overrides=QUICK | {"finetune.mode": "lora"}
@@ -35,6 +36,12 @@ def test_lora_carries_it_to_another_robot_which_is_exported_evaluated_and_served
 
     assert Checkpoint.find(tuned).description.provenance.ema == resolve(name).optimizer.ema
     policy = octojax.load(octojax.export(tuned, tmp_path / "exported"))
+    if not policy.description.model.acts:
+        observation = Tabletop("duo").reset(seed=0)[0]
+        assert policy.subtask(observation, "clear the table") == octojax.load(tuned).subtask(
+            observation, "clear the table"
+        )
+        return
     results = octojax.roll_out(policy, "tabletop", 1, max_steps=3)
     assert results.execution["kind"] == resolve(name).execution.kind
     assert results.trials[0].steps == 3
