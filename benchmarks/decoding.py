@@ -87,10 +87,13 @@ def _race(sides: dict[str, Side], rounds: int, samples: int, target: float | Non
 
 def decode(_: str | None) -> dict[str, Any]:
     """A sample is a token. Ours computes in float32, so the target is set against that."""
+    from octojax.sharding.devices import has_cpu_bfloat16
+
     settings = {"ids": TextCodec.pretrained(_MODEL).with_special_tokens().pieces([_PROMPT])}
     sides = {"octojax": Side(sys.executable, __name__, "ours", settings)}
-    for name, dtype in ("transformers", "float32"), ("transformers, bfloat16", "bfloat16"):
-        sides[name] = Side(sys.executable, __name__, "theirs", settings | {"dtype": dtype})
+    sides["transformers"] = Side(sys.executable, __name__, "theirs", settings | {"dtype": "float32"})
+    if has_cpu_bfloat16():  # elsewhere it is emulated
+        sides["transformers, bfloat16"] = Side(sys.executable, __name__, "theirs", settings | {"dtype": "bfloat16"})
     return _race(sides, rounds=5, samples=_STEPS, target=2)
 
 

@@ -144,4 +144,4 @@ def palm_e_small() -> Config:
 def palm_e_tiny() -> Config:
     """A planner for the built-in world's chores: minutes on a CPU, and no download."""
     dialogue = {"plan": "{instruction}: {earlier}?", "plan_share": 1, "plan_every": 2, "remembered": 1, "markers": True}
-    return _tiny(backbones.tiny(), {"kind": "none"}, dialogue, steps=4000)
+    return _tiny(backbones.tiny(), {"kind": "none"}, dialogue, steps=8000)
