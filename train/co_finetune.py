@@ -18,8 +18,8 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("out", type=Path)
 parser.add_argument("--questions", type=int, default=30_000)
 parser.add_argument("--demonstrations", type=int, default=3000)
-parser.add_argument("--pretraining-steps", type=int, default=4000)
-parser.add_argument("--steps", type=int, default=6000, help="of each fine-tuning run")
+parser.add_argument("--pretraining-steps", type=int, default=3000)
+parser.add_argument("--steps", type=int, default=5000, help="of each fine-tuning run")
 parser.add_argument("--scenes", type=int, default=200)
 arguments = parser.parse_args()
 
@@ -51,7 +51,7 @@ print("| Training | Questions | Instructions | With Spanish names |\n|---|---|--
 print(f"| Questions alone | {answered(octojax.load(pretrained))} | | |")
 for name, share in {"Then the robot alone": 0, "Then both": 1 / 3}.items():
     # Questions with a share of 0 are never drawn, and keep the policy able to be asked them.
-    data = [f"{robot}={1 - share}", f"{questions}={share}"]
-    settings = {"finetune.checkpoint": str(pretrained), "steps": arguments.steps}
-    policy = octojax.load(train(data, out=out / f"share-{share:.2f}", overrides=settings))
+    shares = {"tabletop_gantry": 1 - share, "questions": share}
+    settings = {"finetune.checkpoint": str(pretrained), "data.shares": shares, "steps": arguments.steps}
+    policy = octojax.load(train([robot, questions], out=out / f"share-{share:.2f}", overrides=settings))
     print(f"| {name} | {answered(policy)} | {placed(policy, {})} | {placed(policy, captions.SPANISH)} |")

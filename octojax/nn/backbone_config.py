@@ -96,6 +96,8 @@ class VlmConfig(Record):
     projector: tuple[PositiveInt, ...] = ()
     """The widths of its hidden layers."""
     projector_bias: bool = True
+    centred: bool = False
+    """Whether a frame's mean patch is taken from each. From random weights, the background otherwise drowns the rest."""
     prefix_lm: bool = False
     """Whether the tokens of a prompt all see each other."""
 

@@ -55,7 +55,7 @@ class Projector(Tower):
     }
 
     def __init__(self, config: VlmConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        self.source, self.side = config.pretrained, config.scale_factor
+        self.source, self.side, self.centred = config.pretrained, config.scale_factor, config.centred
         inputs = sum(tower.hidden_size for tower in config.vision) * self.side**2
         widths = pairwise([inputs, *config.projector, config.language.hidden_size])
         self.layers = nnx.List(
@@ -67,6 +67,7 @@ class Projector(Tower):
         (size, rows, columns, features), side = patches.shape, self.side
         if rows % side or columns % side:
             raise OctojaxError(f"Frames of {rows} x {columns} patches don't make squares of {side}. Resize them.")
+        patches = patches - patches.mean((1, 2), keepdims=True) if self.centred else patches
         squares = patches.reshape(size, rows // side, side, columns // side, side * features).swapaxes(2, 3)
         x = self.layers[0](squares.reshape(size, -1, side**2 * features))
         for layer in list(self.layers)[1:]:

@@ -81,6 +81,6 @@ def tiny(gemma: bool = True, fused: bool = False) -> Backbone:
         rope_theta=100,
         tie_word_embeddings=gemma,
     )
-    joined: dict[str, Any] = {"scale_factor": 4, "projector": (128,) * fused, "prefix_lm": gemma}
+    joined: dict[str, Any] = {"scale_factor": 4, "centred": True, "projector": (128,) * fused, "prefix_lm": gemma}
     config = VlmConfig(vision=tuple(vision), language=language, image_token=0, **joined)
     return Backbone(config, None, {"primary": 32, "wrist": 16}, {"state_bins": 16})

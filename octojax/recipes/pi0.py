@@ -71,7 +71,7 @@ def pi0_tiny() -> Config:
     """pi0 for the built-in world: minutes on a CPU, and no download."""
     expert = ExpertConfig(width=64, mlp_width=128, columns=20)
     model = Pi0Config(**backbones.tiny().fields, film=True, head=expert)
-    return _tiny(model, {"template": "{images}{text}"}, 10_000)
+    return _tiny(model, {"template": "{images}{text}"}, 6000)
 
 
 def _fast(backbone: Backbone, dialogue: dict[str, Any]) -> Config:
@@ -92,7 +92,7 @@ def pi0_fast_small() -> Config:
 def pi0_fast_tiny() -> Config:
     """pi0-FAST for the built-in world: minutes on a CPU, and no download."""
     model = VlaConfig(**backbones.tiny().fields, film=True, head=PlainConfig(kind="fast"))
-    return _tiny(model, _SPOKEN_STATE, 16_000, fast=_TINY_FAST)
+    return _tiny(model, _SPOKEN_STATE, 8000, fast=_TINY_FAST)
 
 
 def _pi05(backbone: Backbone, dialogue: dict[str, Any], **expert: Any) -> Config:

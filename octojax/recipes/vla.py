@@ -46,7 +46,7 @@ def rt2_small() -> Config:
 
 def rt2_tiny() -> Config:
     """RT-2's method for the built-in world: minutes on a CPU, and no download."""
-    return _tiny(backbones.tiny(), {"kind": "tokens", "bins": 16}, {"subtask": "{instruction}: {subtask}"}, steps=8000)
+    return _tiny(backbones.tiny(), {"kind": "tokens", "bins": 16}, {"subtask": "{instruction}: {subtask}"}, steps=5000)
 
 
 def rt2_x() -> Config:
@@ -89,7 +89,7 @@ def openvla_small() -> Config:
 
 def openvla_tiny() -> Config:
     """OpenVLA for the built-in world: minutes on a CPU, and no download."""
-    return _tiny(backbones.tiny(gemma=False, fused=True), {"kind": "tokens", "bins": 16}, {}, steps=8000)
+    return _tiny(backbones.tiny(gemma=False, fused=True), {"kind": "tokens", "bins": 16}, {}, steps=5000)
 
 
 def _oft(backbone: Backbone) -> Config:
@@ -116,7 +116,7 @@ def openvla_oft_small() -> Config:
 
 def openvla_oft_tiny() -> Config:
     """OpenVLA-OFT for the built-in world: minutes on a CPU, and no download."""
-    return _tiny(backbones.tiny(gemma=False, fused=True), {"kind": "parallel"}, {}, horizon=2, steps=12_000)
+    return _tiny(backbones.tiny(gemma=False, fused=True), {"kind": "parallel"}, {}, horizon=2, steps=6000)
 
 
 def _palm_e(backbone: Backbone) -> Config:
@@ -144,4 +144,4 @@ def palm_e_small() -> Config:
 def palm_e_tiny() -> Config:
     """A planner for the built-in world's chores: minutes on a CPU, and no download."""
     dialogue = {"plan": "{instruction}: {earlier}?", "plan_share": 1, "plan_every": 2, "remembered": 1, "markers": True}
-    return _tiny(backbones.tiny(), {"kind": "none"}, dialogue, steps=8000)
+    return _tiny(backbones.tiny(), {"kind": "none"}, dialogue, steps=5000)
