@@ -11,6 +11,8 @@ import octojax
 from benchmarks import bridge as bridge_workload
 from benchmarks import gpu, scale
 from benchmarks.sides import Side, race, relay
+from octojax.ablate.plan import Plan
+from octojax.ablate.study import read
 from octojax.recipes import resolve
 from octojax.robot import load_robot
 from octojax.training.metrics import read_metrics
@@ -125,6 +127,30 @@ def test_the_generalist(tmp_path):
     sizes = "--demonstrations", 3, "--games", 1, "--steps", 1, "--scenes", 2, "--episodes", 1
     assert "standard suite: 0/2" in script("train/generalist.py", tmp_path, *sizes)
     assert 0 < json.loads((tmp_path / "scores.json").read_text())["cartpole"]["mean_return"] < 475
+
+
+@pytest.mark.slow
+def test_a_planner_with_its_controller(tmp_path):
+    sizes = "--demonstrations", 3, "--questions", 8, "--steps", 1, "--scenes", 1
+    lines = script("train/plan_and_act.py", tmp_path, *sizes).splitlines()
+    assert [line.partition(": ")[2][:3] for line in lines[:2]] == ["0/2", "0/2"]
+    assert lines[2].startswith("Questions: ")
+
+
+@pytest.mark.slow
+def test_co_fine_tuning(tmp_path):
+    sizes = "--demonstrations", 3, "--questions", 40, "--pretraining-steps", 1, "--steps", 1, "--scenes", 2
+    rows = [line for line in script("train/co_finetune.py", tmp_path, *sizes).splitlines() if line.startswith("| Then")]
+    assert [row.count("/2 (") for row in rows] == [3, 3]
+    assert read_metrics(tmp_path / "share-0.00")[-1]["share/questions"] == 0
+    assert read_metrics(tmp_path / "share-0.33")[-1]["share/questions"] == pytest.approx(1 / 3, abs=0.04)
+
+
+@pytest.mark.slow
+def test_the_arms_of_the_study_of_pi05(tmp_path):
+    script("data/record_chores.py", tmp_path, "--episodes", 6, "--questions", 8)
+    study = read(ROOT / "configs/studies/hierarchy.py", {"base.data.data_dir": str(tmp_path), "seeds": [0]})
+    assert len(Plan(study, tmp_path).runs) == 4
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("data/robots/*.yaml")), ids=lambda path: path.name)

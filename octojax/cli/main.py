@@ -50,7 +50,7 @@ def demo(
 def recipes(as_json: AsJson = False) -> None:
     """List the recipes, with their parameters for a 7-dimensional arm and without a frozen text encoder."""
     from octojax.console import stdout, table
-    from octojax.recipes.summary import summaries
+    from octojax.recipes.catalogue import summaries
 
     found = summaries()
     if as_json:

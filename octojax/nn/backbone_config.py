@@ -97,7 +97,7 @@ class VlmConfig(Record):
     """The widths of its hidden layers."""
     projector_bias: bool = True
     centred: bool = False
-    """Whether a frame's mean patch is taken from each. From random weights, the background otherwise drowns the rest."""
+    """Whether a frame's mean patch is taken from each. From random weights, the background drowns the rest."""
     prefix_lm: bool = False
     """Whether the tokens of a prompt all see each other."""
 

@@ -13,7 +13,6 @@ from octojax.models.config.prompted import PromptedConfig
 from octojax.nn.bert import BertConfig
 from octojax.nn.t5 import T5Config
 from octojax.nn.text_encoder import EncoderConfig, encoder_config
-from octojax.recipes.catalogue import RECIPES
 from octojax.training.config import Config
 from octojax.types import Layout, Slot, Trajectory
 
@@ -93,10 +92,3 @@ def nominal_description(config: Config) -> Description:
     return Description(
         model=config.model, layout=layout, robots={}, augmentation={}, tokenizer="", text_encoder=text_encoder
     )
-
-
-def summaries() -> list[dict[str, Any]]:
-    return [
-        {"name": name, "parameters": nominal_description(make()).blueprint("float32").parameters, "about": make.__doc__}
-        for name, make in RECIPES.items()
-    ]

@@ -2,12 +2,19 @@ import pytest
 
 from octojax import OctojaxError, recipes
 from octojax.recipes import resolve
-from octojax.recipes.summary import summaries
+from octojax.recipes.catalogue import summaries
+from octojax.recipes.summary import nominal_description
 
 
 def test_published_parameter_counts():
     counts = {recipe["name"]: recipe["parameters"] for recipe in summaries()}
     assert (counts["octo-small"], counts["octo-base"]) == (27_042_060, 92_830_092)
+
+
+@pytest.mark.slow
+def test_the_listed_counts_are_the_models_own():
+    counted = {name: nominal_description(resolve(name)).blueprint("float32").parameters for name in recipes.RECIPES}
+    assert {recipe["name"]: recipe["parameters"] for recipe in summaries()} == counted
 
 
 def test_overrides():
