@@ -63,12 +63,17 @@ def smolvlm() -> Backbone:
     return Backbone(backbone_config.smolvlm(_SMOLVLM), _SMOLVLM, dict.fromkeys(_VIEWS, 512), dialogue)
 
 
-def tiny(gemma: bool = True, fused: bool = False) -> Backbone:
+def tiny(gemma: bool = True, fused: bool = False, whole: bool = False) -> Backbone:
     """Shaped like PaliGemma, or like OpenVLA's pair of towers and its Llama.
 
     As in SmolVLM, 4 x 4 patches make a token. The projector then learns where things are far sooner than attention.
+    With `whole`, a frame is one token, which is sooner still and suits a weak signal.
     """
-    sizes: dict[str, Any] = {"hidden_size": 16 if fused else 32, "intermediate_size": 64, "num_attention_heads": 1}
+    sizes: dict[str, Any] = {
+        "hidden_size": 16 if fused or whole else 32,
+        "intermediate_size": 64,
+        "num_attention_heads": 1,
+    }
     sizes |= {"image_size": 32, "patch_size": 4, "num_hidden_layers": 1}
     vision = [VisionConfig(**sizes), *[VisionConfig(**sizes, model_type="dinov2")] * fused]
     language = backbone_config.LanguageConfig(
@@ -81,6 +86,11 @@ def tiny(gemma: bool = True, fused: bool = False) -> Backbone:
         rope_theta=100,
         tie_word_embeddings=gemma,
     )
-    joined: dict[str, Any] = {"scale_factor": 4, "centred": True, "projector": (128,) * fused, "prefix_lm": gemma}
+    joined: dict[str, Any] = {
+        "scale_factor": 8 if whole else 4,
+        "centred": True,
+        "projector": (128,) * fused,
+        "prefix_lm": gemma,
+    }
     config = VlmConfig(vision=tuple(vision), language=language, image_token=0, **joined)
-    return Backbone(config, None, {"primary": 32, "wrist": 16}, {"state_bins": 16})
+    return Backbone(config, None, {"primary": 32, "wrist": 32 if whole else 16}, {"state_bins": 16})

@@ -116,7 +116,7 @@ def openvla_oft_small() -> Config:
 
 def openvla_oft_tiny() -> Config:
     """OpenVLA-OFT for the built-in world: minutes on a CPU, and no download."""
-    return _tiny(backbones.tiny(gemma=False, fused=True), {"kind": "parallel"}, {}, horizon=2, steps=6000)
+    return _tiny(backbones.tiny(gemma=False, fused=True, whole=True), {"kind": "parallel"}, {}, horizon=2, steps=8000)
 
 
 def _palm_e(backbone: Backbone) -> Config:
@@ -143,5 +143,6 @@ def palm_e_small() -> Config:
 
 def palm_e_tiny() -> Config:
     """A planner for the built-in world's chores: minutes on a CPU, and no download."""
-    dialogue = {"plan": "{instruction}: {earlier}?", "plan_share": 1, "plan_every": 2, "remembered": 1, "markers": True}
-    return _tiny(backbones.tiny(), {"kind": "none"}, dialogue, steps=5000)
+    # It is not told its earlier steps: a model this small learns to repeat the last one, and not to look.
+    dialogue = {"plan_share": 1, "plan_every": 2, "markers": True}
+    return _tiny(backbones.tiny(whole=True), {"kind": "none"}, dialogue, steps=5000)
