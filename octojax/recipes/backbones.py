@@ -7,7 +7,6 @@ from octojax.data.config import CameraConfig, DataConfig, LanguageConfig
 from octojax.dialogue import Dialogue
 from octojax.nn import backbone_config
 from octojax.nn.backbone_config import VisionConfig, VlmConfig
-from octojax.recipes.tiny import TINY_OPTIMIZER
 
 _SMOLVLM, _PALIGEMMA = "HuggingFaceTB/SmolVLM-256M-Instruct", "google/paligemma-3b-pt-224"
 
@@ -42,8 +41,6 @@ class Backbone(NamedTuple):
         return DataConfig.model_validate(shared | one_step | fields)
 
 
-TINY = {"batch_size": 32, "optimizer": TINY_OPTIMIZER.model_copy(update={"learning_rate": 3e-3})}
-"""How a tiny backbone is trained."""
 _FEW_WORDS: dict[str, Any] = {"min_tokens": 6, "answer_tokens": 6}
 _VIEWS = "primary", "wrist", "secondary"
 

@@ -16,6 +16,8 @@ TINY_OPTIMIZER = OptimizerConfig(
 )
 
 
-def tiny_config(**fields: Any) -> Config:
+def tiny_config(rate: float = TINY_OPTIMIZER.learning_rate, **fields: Any) -> Config:
     shared = {"batch_size": 64, "save_every": 1000, "validate_every": 1000, "validation_frames": 512}
-    return Config.model_validate(shared | {"optimizer": TINY_OPTIMIZER} | fields)
+    return Config.model_validate(
+        shared | {"optimizer": TINY_OPTIMIZER.model_copy(update={"learning_rate": rate})} | fields
+    )

@@ -22,10 +22,15 @@ def _pretrained(rate: float, steps: int, batch_size: int, **fields: Any) -> Conf
 
 
 def _tiny(
-    backbone: Backbone, head: dict[str, Any], dialogue: dict[str, Any], horizon: int = 1, **fields: Any
+    backbone: Backbone,
+    head: dict[str, Any],
+    dialogue: dict[str, Any],
+    horizon: int = 1,
+    rate: float = 3e-3,
+    **fields: Any,
 ) -> Config:
     model = VlaConfig.model_validate(backbone.fields | {"head": head, "film": True})
-    return tiny_config(model=model, data=backbone.data(2, dialogue, horizon=horizon), **backbones.TINY, **fields)
+    return tiny_config(rate, model=model, data=backbone.data(2, dialogue, horizon=horizon), batch_size=32, **fields)
 
 
 def _rt2(backbone: Backbone, rate: float, **data: Any) -> Config:
@@ -116,7 +121,15 @@ def openvla_oft_small() -> Config:
 
 def openvla_oft_tiny() -> Config:
     """OpenVLA-OFT for the built-in world: minutes on a CPU, and no download."""
-    return _tiny(backbones.tiny(gemma=False, fused=True, whole=True), {"kind": "parallel"}, {}, horizon=2, steps=8000)
+    # L1's gradient stays large on what is already learned, and at a higher rate that noise hides the objects.
+    return _tiny(
+        backbones.tiny(gemma=False, fused=True, whole=True),
+        {"kind": "parallel"},
+        {},
+        horizon=2,
+        rate=1e-3,
+        steps=14_000,
+    )
 
 
 def _palm_e(backbone: Backbone) -> Config:
