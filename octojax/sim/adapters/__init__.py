@@ -40,4 +40,6 @@ def adapter(name: str) -> ModuleType:
     try:
         return importlib.import_module(f"{__name__}.{name}")
     except ModuleNotFoundError as error:
-        raise OctojaxError(f"{name} needs {error.name}. In a clone of octojax, run: pip install '.[{name}]'") from None
+        raise OctojaxError(
+            f"{name} needs {error.name}. In a clone of octojax, run: uv sync --inexact --extra {name}"
+        ) from None
