@@ -118,7 +118,7 @@ def test_flops_of_loops_and_of_a_strided_convolutions_gradient():
 def trainer(mesh, head_only=False, **settings):
     config = resolve("octo-tiny", overrides={"model.head.blocks": 0} | settings)
     shapes = (description := nominal_description(config)).blueprint("float32").shapes
-    adaptation = SimpleNamespace(shapes=shapes, trained={name for name in shapes if name.startswith("head/")})
+    adaptation = SimpleNamespace(shapes=shapes, trainable={name for name in shapes if name.startswith("head/")})
     return Trainer(config, description, mesh, adaptation if head_only else None)
 
 
