@@ -108,7 +108,7 @@ class Adaptation:
         weights = {name: array for name, array in fresh.items() if name not in self._shrunk}
         weights |= {name: one.move(pretrained[one.source], fresh[name]) for name, one in moved.items()}
         weights = {name: x.astype(fresh[name].dtype) for name, x in weights.items()}  # bfloat16 would lose small steps
-        weights |= {name: part for name, part in pretrained.items() if name.rpartition("_")[0] in self._shrunk}
+        weights |= {name: x for name, x in pretrained.items() if self._shrunk & {name, name.rpartition("_")[0]}}
         return weights | lora.adapters(fresh, self._layers, self._lora.rank, self._lora.alpha, key)
 
     def table(self) -> Table:
