@@ -44,10 +44,10 @@ def _pretrained(backbone: Backbone, model: Any, dialogue: dict[str, Any], **data
     )
 
 
-def _tiny(model: Any, dialogue: dict[str, Any], steps: int, rate: float = 3e-3, **data: Any) -> Config:
+def _tiny(model: Any, dialogue: dict[str, Any], steps: int, **data: Any) -> Config:
     settled = backbones.tiny().data(2, dialogue, horizon=4, **data)
     return tiny_config(
-        rate, model=model, data=settled, steps=steps, execution=Execution(execution_horizon=2), batch_size=32
+        3e-3, model=model, data=settled, steps=steps, execution=Execution(execution_horizon=2), batch_size=32
     )
 
 
@@ -92,7 +92,7 @@ def pi0_fast_small() -> Config:
 def pi0_fast_tiny() -> Config:
     """pi0-FAST for the built-in world: minutes on a CPU, and no download."""
     model = VlaConfig(**backbones.tiny().fields, film=True, head=PlainConfig(kind="fast"))
-    return _tiny(model, _SPOKEN_STATE, 10_000, 1.5e-3, fast=_TINY_FAST)
+    return _tiny(model, _SPOKEN_STATE, 8000, fast=_TINY_FAST)
 
 
 def _pi05(backbone: Backbone, dialogue: dict[str, Any], **expert: Any) -> Config:
@@ -115,5 +115,5 @@ def pi05_tiny() -> Config:
     """pi0.5 for the built-in world and its chores: minutes on a CPU, and no download."""
     expert = ExpertConfig(width=64, mlp_width=128, columns=20, adaptive=True)
     model = Pi0Config(**backbones.tiny().fields, film=True, head=expert, insulated=True)
-    config = _tiny(model, _SPOKEN_STATE | {"plan_share": 0.25, "plan_every": 4}, 10_000, 1.5e-3, fast=_TINY_FAST)
+    config = _tiny(model, _SPOKEN_STATE | {"plan_share": 0.25, "plan_every": 4}, 8000, fast=_TINY_FAST)
     return config.model_copy(update={"term_starts": {"flow": 0.2}})
