@@ -14,6 +14,7 @@ from benchmarks.bridge import INSTRUCTION, SIDE
 from benchmarks.our_side import loader_arguments, random_weights, resident_steps
 from benchmarks.sides import Figures, Settings, Work, serve
 from octojax.data.loader import Loader
+from octojax.nn.weights import tree_bytes
 from octojax.policy import Policy
 from octojax.recipes import resolve
 from octojax.recipes.plan import Planner
@@ -63,7 +64,7 @@ def files(settings: Settings) -> Work:
         resident = resident_steps(trainer, batch._replace(task=setup.text_encoder(batch.task)), steps)
     initial.result()
     # The resident steps have a state of their own, which a run would not.
-    spare = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(trainer.shapes))
+    spare = tree_bytes(trainer.shapes)
 
     def work() -> Figures:
         lines = read_metrics(Path(loop.train(config, settings["out"], prepare=lambda *_: setup)))[1:]

@@ -25,7 +25,9 @@ _QUESTION, _ANSWER = (
 
 
 def _megabytes(arrays: Any) -> float:
-    return sum(x.size * x.dtype.itemsize for x in arrays) / 1e6
+    from octojax.nn.weights import tree_bytes
+
+    return tree_bytes(arrays) / 1e6
 
 
 def _openvla() -> dict[str, Figures]:
@@ -40,7 +42,7 @@ def _openvla() -> dict[str, Figures]:
     for name, bits in _BITS.items():
         shrunk = partial(shrink, names=blueprint.shrinkable, bits=bits) if bits else dict
         shapes = jax.eval_shape(blueprint.for_inference, jax.eval_shape(shrunk, blueprint.shapes))
-        rows[name] = {"weights_mb": _megabytes(shapes.values())}
+        rows[name] = {"weights_mb": _megabytes(shapes)}
     return rows
 
 

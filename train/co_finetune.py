@@ -31,11 +31,6 @@ if not any(robot.glob("[0-9]*")):
     record(robot, "gantry", arguments.demonstrations, ["place"])
 
 
-def answered(policy: Policy) -> Rate:
-    frames, asked, truths = zip(*captions.questioned(seeds), strict=True)
-    return Rate.of(a == b for a, b in zip(policy.generate_batch(frames, asked), truths, strict=True))
-
-
 def placed(policy: Policy, names: dict[str, str]) -> Rate:
     env = Tabletop()
 
@@ -48,10 +43,11 @@ def placed(policy: Policy, names: dict[str, str]) -> Rate:
 train = partial(octojax.train, "rt2-tiny")
 pretrained = train([questions], out=out / "pretrained", steps=arguments.pretraining_steps)
 print("| Training | Questions | Instructions | With Spanish names |\n|---|---|---|---|")
-print(f"| Questions alone | {answered(octojax.load(pretrained))} | | |")
+print(f"| Questions alone | {captions.answered(octojax.load(pretrained), seeds)} | | |")
 for name, share in {"Then the robot alone": 0, "Then both": 1 / 3}.items():
     # Questions with a share of 0 are never drawn, and keep the policy able to be asked them.
     shares = {"tabletop_gantry": 1 - share, "questions": share}
     settings = {"finetune.checkpoint": str(pretrained), "data.shares": shares, "steps": arguments.steps}
     policy = octojax.load(train([robot, questions], out=out / f"share-{share:.2f}", overrides=settings))
-    print(f"| {name} | {answered(policy)} | {placed(policy, {})} | {placed(policy, captions.SPANISH)} |")
+    answers = captions.answered(policy, seeds)
+    print(f"| {name} | {answers} | {placed(policy, {})} | {placed(policy, captions.SPANISH)} |")

@@ -38,7 +38,5 @@ for name, meddling in {"undisturbed": 0, "with an object moved back": 1}.items()
     trials = octojax.roll_out(policy, "tabletop/chores", arguments.scenes, env_args={"meddling": meddling}).trials
     print(f"Chores, {name}: {Rate.of(trial.success for trial in trials)}")
 
-asked = captions.questioned(range(EVALUATION_SEEDS, EVALUATION_SEEDS + 2 * arguments.scenes))
-frames, texts, truths = zip(*asked, strict=True)
-answers = octojax.load(planner).generate_batch(frames, texts)
-print(f"Questions: {Rate.of(answer == truth for answer, truth in zip(answers, truths, strict=True))}")
+seeds = range(EVALUATION_SEEDS, EVALUATION_SEEDS + 2 * arguments.scenes)
+print(f"Questions: {captions.answered(octojax.load(planner), seeds)}")

@@ -22,6 +22,11 @@ Weights = dict[str, Array]
 Convert = Callable[[Weights], Weights]
 
 
+def tree_bytes(tree: Any) -> int:
+    """Of arrays, or of their shapes."""
+    return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
+
+
 def _name(path: tuple[Any, ...]) -> str:
     return "/".join(map(str, path))
 

@@ -5,6 +5,7 @@ from typing import Any
 from octojax.codecs.images import Augmentation
 from octojax.dialogue import FastConfig
 from octojax.execution import Execution
+from octojax.models.config.openpi import PI0_DIALOGUE, STATE_DIALOGUE
 from octojax.models.config.prompted import ExpertConfig, Pi0Config, PlainConfig, VlaConfig
 from octojax.recipes import backbones
 from octojax.recipes.backbones import Backbone
@@ -12,14 +13,7 @@ from octojax.recipes.tiny import tiny_config
 from octojax.training.config import Config, OptimizerConfig
 
 FRAMES = Augmentation(crop_area=(0.9, 1.0), brightness=0.1, contrast=0.3, saturation=0.3, letterbox=True)
-PI0_DIALOGUE = {"template": "{images}<bos>{text}\n", "spaces": "_\n"}
-PI05_DIALOGUE = {
-    "template": "{images}<bos>{text} State:{state_text};\nAction: ",
-    "instruction": "Task: {instruction},",
-    "subtask": "Task: {subtask},",
-    "plan": "Next step to {instruction},",
-    "spaces": "_\n",
-}
+PI05_DIALOGUE = STATE_DIALOGUE | {"subtask": "Task: {subtask},", "plan": "Next step to {instruction},"}
 _SMOL_TEMPLATE = "<|im_start|>User:{images}{text}%s<end_of_utterance>\nAssistant:"
 _SMOL_DIALOGUE = PI05_DIALOGUE | {"template": _SMOL_TEMPLATE % " State:{state_text}"}
 _HIERARCHY = {"plan_share": 0.2, "plan_every": 50}

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-import jax
 from ml_collections import ConfigDict
 
 from octojax.checkpoint.description import Description
 from octojax.data.mixture import REMOTE_SPAN
 from octojax.errors import OctojaxError
-from octojax.nn.weights import Blueprint
+from octojax.nn.weights import Blueprint, tree_bytes
 from octojax.recipes.resolve import resolve
 from octojax.recipes.summary import nominal_description
 from octojax.sharding.chips import CHIPS, Devices
@@ -41,10 +40,6 @@ _ESTIMATES = [
 ]
 
 
-def _bytes(tree: Any) -> int:
-    return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
-
-
 class Planner:
     def __init__(self, config: Config, devices: Devices) -> None:
         if config.finetune and config.finetune.checkpoint:
@@ -52,7 +47,7 @@ class Planner:
         self.config, self.devices, self.description = config, devices, nominal_description(config)
         self._adaptation = Adaptation(config.finetune, None, self.description) if config.finetune else None
         encoder = self.description.text_encoder
-        self._encoder = _bytes(Blueprint(encoder.build).shapes) if encoder else 0
+        self._encoder = tree_bytes(Blueprint(encoder.build).shapes) if encoder else 0
         self.trainer = self._trainer(config)
         self.cost = update_cost(self.trainer)
 
@@ -96,7 +91,7 @@ class Planner:
             },
             "fits": fits,
             "remedies": self._remedies(chip.usable) if chip.usable and not fits else [],
-            "checkpoint_bytes": _bytes(trainer.shapes.items()) + self._encoder,
+            "checkpoint_bytes": tree_bytes(trainer.shapes.items()) + self._encoder,
             "flops_per_step": flops,
             "communication": {
                 axis: {

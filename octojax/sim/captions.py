@@ -3,18 +3,22 @@
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from octojax.codecs import images
 from octojax.console import track
 from octojax.errors import OctojaxError
+from octojax.evaluate.rates import Rate
 from octojax.sim.env import Tabletop
 from octojax.sim.record import EVALUATION_SEEDS
 from octojax.sim.render import colour_image
 from octojax.sim.scene import HALF_TABLE, OBJECTS, TARGETS, Scene, Thing, distance
 from octojax.sim.tasks import PLACE_TOLERANCE
+
+if TYPE_CHECKING:
+    from octojax.policy import Policy
 
 WHERE = "where is everything?"
 _COLOURS = ("red", "green", "yellow", "blue", "purple", "cyan", "white", "brown", "grey")
@@ -63,6 +67,12 @@ def questioned(seeds: Iterable[int], backgrounds: str | None = None) -> Iterator
             goal, (dx, dy) = env.goal, env.np_random.uniform(-0.02, 0.02, 2).tolist()
             goal.thing.x, goal.thing.y = goal.target.x + dx, goal.target.y + dy
         yield colour_image(env.scene, env.robot, env.robot.image_size), *question(env.scene, env.np_random)
+
+
+def answered(policy: Policy, seeds: Iterable[int]) -> Rate:
+    """How often a policy gives the very answer to each seed's question."""
+    frames, asked, truths = zip(*questioned(seeds), strict=True)
+    return Rate.of(answer == truth for answer, truth in zip(policy.generate_batch(frames, asked), truths, strict=True))
 
 
 def pictured(seeds: Iterable[int]) -> Iterator[tuple[np.ndarray, Scene]]:

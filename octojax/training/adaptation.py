@@ -87,12 +87,10 @@ class Adaptation:
         self._shrunk = (frozen & blueprint.shrinkable) - changed if config.bits else set()
         if config.bits and not self._shrunk:
             raise OctojaxError("This model has no frozen linear layer to quantize. Leave out finetune.bits.")
-        self.shapes: Weights = jax.eval_shape(self.weights, self._new, self.pretrained_shapes, jax.random.key(0))
-
-    @property
-    def pretrained_shapes(self) -> Weights:
+        self._sources = {one.source: self._old[one.source] for one in self._carried.values()}
+        self.pretrained_shapes: Weights = jax.eval_shape(self.held, self._sources)
         """Of the weights that `weights` needs."""
-        return jax.eval_shape(self.held, {one.source: self._old[one.source] for one in self._carried.values()})
+        self.shapes: Weights = jax.eval_shape(self.weights, self._new, self.pretrained_shapes, jax.random.key(0))
 
     def held(self, pretrained: Weights) -> Weights:
         """Any of the pretrained weights, in the form in which training holds them."""
@@ -126,7 +124,7 @@ class Adaptation:
             bits = 16 if name in quantized.TABLES else self._bits
             rows[_part(name), origin, state + f", {bits} bits" * (name in self._shrunk)] += shape.size
             totals[state] += shape.size
-        for name in self._old.keys() - {one.source for one in self._carried.values()}:
+        for name in self._old.keys() - self._sources.keys():
             rows[_part(name), "dropped", ""] += self._old[name].size
         lines = [[*row, f"{size:,}"] for row, size in sorted(rows.items())]
         lines += [["all", "", state, f"{totals[state]:,}"] for state in ("frozen", "trained")]

@@ -15,7 +15,7 @@ from octojax.checkpoint.description import Description
 from octojax.errors import OctojaxError, suggest
 from octojax.models.base import Model
 from octojax.nn.stacking import Stacking, stacked_paths
-from octojax.nn.weights import Weights
+from octojax.nn.weights import Weights, tree_bytes
 from octojax.sharding import rules
 from octojax.sharding.mesh import by_rows, replicated
 from octojax.training.adaptation import Adaptation
@@ -59,8 +59,7 @@ def state_bytes(config: Config, description: Description, adaptation: Adaptation
     """Of the weights, and of a float32 gradient, two moments and perhaps an average for each that is trained."""
     model = adaptation or description.blueprint("float32")
     shapes, trained = model.shapes, sum(model.shapes[name].size for name in model.trainable)
-    held = sum(shape.size * shape.dtype.itemsize for shape in shapes.values())
-    return held + 4 * (3 + (config.optimizer.ema is not None)) * trained
+    return tree_bytes(shapes) + 4 * (3 + (config.optimizer.ema is not None)) * trained
 
 
 def _pieces(config: Config, layout: Layout, parameters: int, groups: int) -> int:

@@ -6,15 +6,19 @@ from octojax.recipes.catalogue import summaries
 from octojax.recipes.summary import nominal_description
 
 
+def counted(name):
+    return nominal_description(resolve(name)).blueprint("float32").parameters
+
+
 def test_published_parameter_counts():
-    counts = {recipe["name"]: recipe["parameters"] for recipe in summaries()}
-    assert (counts["octo-small"], counts["octo-base"]) == (27_042_060, 92_830_092)
+    assert (counted("octo-small"), counted("octo-base")) == (27_042_060, 92_830_092)
 
 
 @pytest.mark.slow
 def test_the_listed_counts_are_the_models_own():
-    counted = {name: nominal_description(resolve(name)).blueprint("float32").parameters for name in recipes.RECIPES}
-    assert {recipe["name"]: recipe["parameters"] for recipe in summaries()} == counted
+    assert {recipe["name"]: recipe["parameters"] for recipe in summaries()} == {
+        name: counted(name) for name in recipes.RECIPES
+    }
 
 
 def test_overrides():

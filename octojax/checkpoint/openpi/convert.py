@@ -14,6 +14,7 @@ from octojax.codecs.text import TextCodec
 from octojax.dialogue import Dialogue
 from octojax.errors import OctojaxError
 from octojax.execution import Execution
+from octojax.models.config.openpi import PI0_DIALOGUE, STATE_DIALOGUE
 from octojax.models.config.prompted import Pi0Config
 from octojax.nn.weights import Weights
 from octojax.types import Layout, Slot
@@ -21,8 +22,6 @@ from octojax.types import Layout, Slot
 _TOKENIZER = "google/paligemma-3b-pt-224"
 _LEARNING_RATE = 2.5e-5
 """openpi's default, from which fine-tuning starts."""
-_PLAIN = {"template": "{images}<bos>{text}\n", "spaces": "_\n", "end": "<eos>"}
-_WITH_STATE = {"template": "{images}<bos>{text} State:{state_text};\nAction: ", "instruction": "Task: {instruction},"}
 
 
 def _tokenizer(name: str, model: Pi0Config) -> TextCodec:
@@ -42,7 +41,9 @@ def _layout(settings: Settings, model: Pi0Config, body: Embodiment, text: TextCo
     def slots(parts: Parts) -> tuple[Slot, ...]:
         return tuple(Slot(name=slot_name(body.spec.name, name, x), size=x.model_size) for name, x in parts.items())
 
-    dialogue = Dialogue.model_validate(_PLAIN | (_WITH_STATE if settings.discrete_state_input else {}))
+    dialogue = Dialogue.model_validate(
+        (STATE_DIALOGUE if settings.discrete_state_input else PI0_DIALOGUE) | {"end": "<eos>"}
+    )
     template = settle(dialogue, text, body.cameras, bool(body.state.width), False, body.action.width)
     taken = sum(len(part.before) for part in template.parts)
     taken += body.state.width * max(map(len, template.numbers), default=0)
